@@ -1,0 +1,36 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+# A program links this and one back end: :gpu or //tests/sim.
+cc_library(
+    name = "rig",
+    srcs = [
+        "device.c",
+        "ranks.c",
+    ],
+    hdrs = [
+        "backend.h",
+        "device.h",
+        "ranks.h",
+    ],
+    deps = [
+        "//csrc/comm",
+        "//csrc/ipc:driver_h",
+        "//include:allsum_h",
+    ],
+)
+
+# Always linked, because the libraries that call a back end cannot name it as a dependency.
+cc_library(
+    name = "gpu",
+    srcs = ["processes.c"],
+    deps = [
+        ":rig",
+        "//csrc/comm",
+        "//csrc/ipc:libcuda",
+        "//csrc/kernels:images",
+        "//include:allsum_h",
+    ],
+    alwayslink = True,
+)
