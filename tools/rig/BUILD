@@ -34,3 +34,16 @@ cc_library(
     ],
     alwayslink = True,
 )
+
+cc_library(
+    name = "nccl",
+    srcs = ["nccl.c"],
+    hdrs = ["nccl.h"],
+    data = ["@nccl//:library"],
+    linkopts = ["-ldl"],
+    local_defines = ['NCCL_RUNFILE=\\"$(rlocationpath @nccl//:library)\\"'],
+    deps = [
+        ":rig",
+        "@nccl//:headers",
+    ],
+)

@@ -90,6 +90,21 @@ double rig_max(rig_rank *self, double mine) {
   return mine;
 }
 
+int rig_ranks_per_gpu(const rig_rank *self) {
+  int gpus = 0;
+  RIG_CU(DeviceGetCount, &gpus);
+  return (self->size + gpus - 1) / gpus;
+}
+
+int rig_sm_share(const rig_rank *self) {
+  CUdevice device = 0;
+  int sms = 0;
+  RIG_CU(DeviceGet, &device, self->device);
+  RIG_CU(DeviceGetAttribute, &sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  int sharers = rig_ranks_per_gpu(self);
+  return sharers == 1 ? sms : (sms - sms % 8) / sharers;  // clusters cannot use the odd SMs
+}
+
 allsum_comm *rig_comm(rig_rank *self, const allsum_config *config) {
   allsum_comm *comm = NULL;
   RIG_OK(allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, config));

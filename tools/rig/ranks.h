@@ -29,6 +29,12 @@ int rig_all_gather(void *user, const void *mine, void *all, size_t bytes);
 void rig_barrier(rig_rank *self);
 double rig_max(rig_rank *self, double mine);
 
+// How many ranks run on the fullest GPU.
+int rig_ranks_per_gpu(const rig_rank *self);
+
+// The SMs that one rank may fill with waiting blocks and starve no other.
+int rig_sm_share(const rig_rank *self);
+
 // A communicator of all the ranks. `config` may be NULL.
 allsum_comm *rig_comm(rig_rank *self, const allsum_config *config);
 

@@ -1,0 +1,80 @@
+#include "tools/rig/nccl.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/rig/backend.h"
+
+rig_nccl_calls rig_nccl;
+
+void rig_check_nccl(ncclResult_t result, const char *call, const char *file, int line) {
+  if (result == ncclSuccess) return;
+  (void)fprintf(stderr, "%s:%d: %s: %s. %s\n", file, line, call, rig_nccl.GetErrorString(result),
+                rig_nccl.GetLastError(NULL));
+  rig_exit(EXIT_FAILURE);
+}
+
+static bool find_in_runfiles(char path[PATH_MAX]) {
+  const char *runfiles = getenv("RUNFILES_DIR");
+  char program[PATH_MAX] = "";
+  if (!runfiles && readlink("/proc/self/exe", program, sizeof program - 1) < 0) return false;
+  int length = snprintf(path, PATH_MAX, "%s%s/" NCCL_RUNFILE, runfiles ? runfiles : program,
+                        runfiles ? "" : ".runfiles");
+  return length < PATH_MAX && access(path, R_OK) == 0;
+}
+
+int rig_nccl_load(void) {
+  char runfile[PATH_MAX];
+  const char *path = getenv("ALLSUM_NCCL");
+  if (!path || !*path) path = find_in_runfiles(runfile) ? runfile : "libnccl.so.2";
+  void *library = dlopen(path, RTLD_NOW);
+  bool complete = library != NULL;
+#define FILL(name) \
+  if (complete) complete = (rig_nccl.name = dlsym(library, "nccl" #name)) != NULL;
+  RIG_NCCL_CALLS(FILL)
+#undef FILL
+  if (!complete) {
+    (void)fprintf(stderr, "%s. Set ALLSUM_NCCL to a libnccl.so.2 of 2.27 or later.\n", dlerror());
+    return 0;
+  }
+  int version = 0;
+  RIG_NCCL(GetVersion, &version);
+  return version;
+}
+
+static void allow_shared_gpus(const rig_rank *self, int version) {
+  char text[32];
+  (void)snprintf(text, sizeof text, "%d", rig_sm_share(self));
+  setenv("NCCL_MAX_CTAS", text, 0);
+  if (version >= RIG_NCCL_SHARES_GPUS) {
+    setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
+    return;
+  }
+  (void)snprintf(text, sizeof text, "rank%d", self->rank);
+  setenv("NCCL_HOSTID", text, 1);
+  setenv("NCCL_IB_DISABLE", "1", 1);
+}
+
+ncclComm_t rig_nccl_comm(rig_rank *self) {
+  int version = rig_nccl_load();
+  if (version == 0) rig_exit(EXIT_FAILURE);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // all ranks are on this machine
+  if (rig_ranks_per_gpu(self) > 1) allow_shared_gpus(self, version);
+
+  ncclUniqueId mine = {0};
+  ncclUniqueId ids[ALLSUM_MAX_RANKS];
+  if (self->rank == 0) RIG_NCCL(GetUniqueId, &mine);
+  rig_all_gather(self, &mine, ids, sizeof mine);
+  ncclComm_t comm = NULL;
+  RIG_NCCL(CommInitRank, &comm, self->size, ids[0], self->rank);
+  return comm;
+}
+
+ncclDataType_t rig_nccl_dtype(allsum_dtype dtype) {
+  return dtype == ALLSUM_FLOAT16    ? ncclFloat16
+         : dtype == ALLSUM_BFLOAT16 ? ncclBfloat16
+                                    : ncclFloat32;
+}

@@ -1,0 +1,50 @@
+// NCCL as oracle and rival. It is loaded at run time, so one binary serves any version.
+#ifndef ALLSUM_RIG_NCCL_H
+#define ALLSUM_RIG_NCCL_H
+
+#include <nccl.h>
+
+#include "tools/rig/ranks.h"
+
+// Older releases refuse to put several ranks on one GPU. The rig passes them off as separate hosts,
+// which gives right results at the speed of a loopback socket.
+#define RIG_NCCL_SHARES_GPUS NCCL_VERSION(2, 32, 0)
+
+#define RIG_NCCL_CALLS(X) \
+  X(GetVersion)           \
+  X(GetErrorString)       \
+  X(GetLastError)         \
+  X(GetUniqueId)          \
+  X(CommInitRank)         \
+  X(CommDestroy)          \
+  X(MemAlloc)             \
+  X(MemFree)              \
+  X(CommWindowRegister)   \
+  X(CommWindowDeregister) \
+  X(AllReduce)
+
+#define RIG_NCCL_FIELD(name) __typeof__(nccl##name) *(name);
+typedef struct {
+  RIG_NCCL_CALLS(RIG_NCCL_FIELD)
+} rig_nccl_calls;
+
+// Valid once rig_nccl_load has returned more than 0.
+extern rig_nccl_calls rig_nccl;
+
+void rig_check_nccl(ncclResult_t result, const char *call, const char *file, int line);
+
+// Ends the process with a message if the call fails.
+#define RIG_NCCL(name, ...) \
+  rig_check_nccl(rig_nccl.name(__VA_ARGS__), "nccl" #name, __FILE__, __LINE__)
+
+// Loads the file named by ALLSUM_NCCL, else Bazel's copy, else the system's libnccl.so.2. Returns
+// its NCCL_VERSION, or 0 after printing why it did not load.
+int rig_nccl_load(void);
+
+// Collective. A communicator of all the ranks, each limited to its rig_sm_share unless
+// NCCL_MAX_CTAS is set. Loads NCCL if need be, and ends the process if that fails.
+ncclComm_t rig_nccl_comm(rig_rank *self);
+
+ncclDataType_t rig_nccl_dtype(allsum_dtype dtype);
+
+#endif  // ALLSUM_RIG_NCCL_H
