@@ -14,6 +14,15 @@ Bazel sets up a repository when a target first needs it, so only tests and bench
 
 _OLDEST_CUDA = (12, 8)
 
+# Build actions do not see the user's search paths or language, so probes must not either.
+_PLAIN = {
+    "CPATH": "",
+    "CPLUS_INCLUDE_PATH": "",
+    "LC_ALL": "C",
+    "LD_LIBRARY_PATH": "",
+    "LIBRARY_PATH": "",
+}
+
 _BUILD_PREAMBLE = """\
 load("@rules_cc//cc:defs.bzl", "cc_import", "cc_library")
 
@@ -41,10 +50,7 @@ def _system_has(ctx, header, library):
         return False
     ctx.file("probe.cc", "#include <%s>\nint main() {}\n" % header)
     probe = [ctx.getenv("CC", "gcc"), "-std=c++17", "probe.cc", "-o", "probe", "-l" + library]
-
-    # Build actions do not see the user's search paths, so the probe must not either.
-    unset = {name: "" for name in ["CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"]}
-    return ctx.execute(probe + ["-lstdc++", "-pthread"], environment = unset).return_code == 0
+    return ctx.execute(probe + ["-lstdc++", "-pthread"], environment = _PLAIN).return_code == 0
 
 def _write_build(ctx, text):
     ctx.file("BUILD", _BUILD_PREAMBLE + text)
@@ -122,7 +128,7 @@ def _system_or_pinned_library(ctx, name, header, pinned_headers):
         return
     prefix = _install(ctx, name)
     library = prefix.get_child("lib/lib%s.so" % name).realpath
-    dynamic_section = ctx.execute(["readelf", "-d", library], environment = {"LC_ALL": "C"}).stdout
+    dynamic_section = ctx.execute(["readelf", "-d", library], environment = _PLAIN).stdout
     soname = dynamic_section.partition("soname: [")[2].partition("]")[0]
     ctx.symlink(library, soname)
     for entry in pinned_headers:
@@ -148,11 +154,16 @@ def _nccl(ctx):
     prefix = _install(ctx, "nccl")
     ctx.symlink(prefix.get_child("include/nccl.h"), "include/nccl.h")
     ctx.symlink(prefix.get_child("lib/libnccl.so.2"), "libnccl.so.2")
+
+    # Where the machine's libstdc++ is too old for it, a program must start with the pinned one.
+    too_old = "not found" in ctx.execute(["ldd", "libnccl.so.2"], environment = _PLAIN).stdout
+    linkopts = ["-Wl,--disable-new-dtags,-rpath,%s/lib" % prefix] if too_old else []
     _write_build(ctx, """
 cc_library(
     name = "headers",
     hdrs = ["include/nccl.h"],
     includes = ["include"],
+    linkopts = %r,
     deps = ["@cuda//:headers"],
 )
 
@@ -160,7 +171,7 @@ filegroup(
     name = "library",
     srcs = ["libnccl.so.2"],
 )
-""")
+""" % linkopts)
 
 _cuda_repository = repository_rule(_cuda, configure = True)
 _cuobjdump_repository = repository_rule(_cuobjdump, configure = True)
