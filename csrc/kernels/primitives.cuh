@@ -72,6 +72,7 @@ ALLSUM_STORE(store_relaxed_sys, uint32_t, "st.relaxed.sys.global.u32", "r")
 ALLSUM_LOAD(load_relaxed_sys, uint64_t, "ld.relaxed.sys.global.u64", "l")
 ALLSUM_STORE(store_relaxed_sys, uint64_t, "st.relaxed.sys.global.u64", "l")
 ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
+ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
 
 // For this GPU's own memory only: a PCIe link has no atomics. Returns the old value.

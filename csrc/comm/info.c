@@ -1,0 +1,34 @@
+// What a communicator says about itself.
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "csrc/comm/comm.h"
+#include "csrc/ipc/error.h"
+
+allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
+  if (!comm) return ALLSUM_REFUSE("comm is NULL");
+  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(info, ALLSUM_INFO_INIT));
+  *info = (allsum_info){.struct_size = sizeof *info,
+                        .rank = comm->rank,
+                        .size = comm->terms.ranks,
+                        .device = comm->device.handle,
+                        .numa_node = comm->device.numa_node,
+                        .ranks_per_gpu = comm->ranks_per_gpu,
+                        .max_blocks = comm->terms.blocks[0],
+                        .workspace_bytes = comm->settings.workspace_bytes,
+                        .tuning = comm->terms.tuning.source,
+                        .calls = comm->calls,
+                        .one_shot = comm->launches[0],
+                        .two_shot = comm->launches[1]};
+  return ALLSUM_OK;
+}
+
+void allsum_log(const allsum_comm *comm, const char *format, ...) {
+  if (!comm->settings.debug) return;
+  char line[ALLSUM_ERROR_TEXT_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(line, sizeof line, format, arguments);
+  va_end(arguments);
+  (void)fprintf(stderr, "allsum rank %d of %d: %s\n", comm->rank, comm->terms.ranks, line);
+}

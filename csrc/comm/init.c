@@ -1,0 +1,118 @@
+// The three ways in. Each opens the board, and allsum_comm_set_up does the rest.
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "csrc/comm/comm.h"
+#include "csrc/ipc/error.h"
+#include "csrc/ipc/rendezvous.h"
+
+static allsum_status check_seat(int rank, int size) {
+  if (size < 1 || size > ALLSUM_MAX_RANKS) {
+    return ALLSUM_REFUSE("size is %d, outside 1 to %d", size, ALLSUM_MAX_RANKS);
+  }
+  if (rank >= 0 && rank < size) return ALLSUM_OK;
+  return ALLSUM_REFUSE("rank is %d, outside 0 to %d", rank, size - 1);
+}
+
+static allsum_status new_comm(allsum_comm **comm, int rank, int size, const allsum_config *config) {
+  ALLSUM_TRY(check_seat(rank, size));
+  *comm = calloc(1, sizeof **comm);
+  if (!*comm) return ALLSUM_FAIL_OS("cannot allocate a communicator");
+  (*comm)->rank = rank;
+  (*comm)->terms.ranks = size;
+  // A bad setting must not keep this rank from meeting the others; finish reads them again.
+  (void)allsum_read_settings(&(*comm)->settings, config);
+  (*comm)->board.deadline = allsum_deadline_in((*comm)->settings.init_timeout_ms);
+  return ALLSUM_OK;
+}
+
+static allsum_status finish(allsum_comm **comm, allsum_status met, const allsum_config *config) {
+  allsum_status status = met;
+  if (met == ALLSUM_OK) {
+    status = allsum_comm_set_up(*comm, allsum_read_settings(&(*comm)->settings, config));
+  }
+  if (status != ALLSUM_OK) {
+    allsum_comm_release(*comm);
+    *comm = NULL;
+  }
+  return status;
+}
+
+allsum_status allsum_comm_init(allsum_comm **comm, int rank, int size,
+                               allsum_all_gather_fn all_gather, void *user,
+                               const allsum_config *config) {
+  if (!comm) return ALLSUM_REFUSE("comm is NULL");
+  *comm = NULL;
+  if (!all_gather) return ALLSUM_REFUSE("all_gather is NULL");
+  ALLSUM_TRY(new_comm(comm, rank, size, config));
+  return finish(comm, allsum_meet_by_callback(&(*comm)->board, rank, size, all_gather, user), config);
+}
+
+allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, const char *path,
+                                    const allsum_config *config) {
+  if (!comm) return ALLSUM_REFUSE("comm is NULL");
+  *comm = NULL;
+  if (!path || !*path) return ALLSUM_REFUSE("path is %s", path ? "empty" : "NULL");
+  uint64_t launcher_job = 0;
+  if (rank == ALLSUM_FROM_LAUNCHER && size == ALLSUM_FROM_LAUNCHER) {
+    ALLSUM_TRY(allsum_read_launcher(&rank, &size, &launcher_job));
+  }
+  ALLSUM_TRY(new_comm(comm, rank, size, config));
+  uint64_t job = (*comm)->settings.job ^ launcher_job;
+  return finish(comm, allsum_meet_by_path(&(*comm)->board, rank, size, path, job), config);
+}
+
+// ---- All ranks in one process: each gets a thread for the length of init -------------------------
+
+static void *set_up_peer(void *comm) {
+  (void)allsum_comm_set_up(comm, ALLSUM_OK);  // rank 0 gets the same result
+  return NULL;
+}
+
+static allsum_status seat_all(allsum_comm **comms, int size, const int *devices,
+                              const allsum_config *config) {
+  for (int rank = 0; rank < size; rank++) {
+    ALLSUM_TRY(new_comm(&comms[rank], rank, size, config));
+    allsum_comm *comm = comms[rank];
+    ALLSUM_TRY(allsum_read_settings(&comm->settings, config));
+    comm->settings.device = devices ? devices[rank] : rank;
+    if (comm->settings.device < 0) {
+      return ALLSUM_REFUSE("devices[%d] is %d, which is no device", rank, comm->settings.device);
+    }
+    ALLSUM_TRY(rank == 0 ? allsum_board_create(&comm->board, size)
+                         : allsum_board_join(&comm->board, comms[0]->board.name, rank));
+  }
+  allsum_board_unlink(&comms[0]->board);
+  return ALLSUM_OK;
+}
+
+static allsum_status set_up_all(allsum_comm **comms, int size) {
+  pthread_t threads[ALLSUM_MAX_RANKS];
+  int started = 1;
+  while (started < size && pthread_create(&threads[started], NULL, set_up_peer, comms[started]) == 0) {
+    started++;
+  }
+  allsum_status status = ALLSUM_OK;
+  if (started < size) {
+    allsum_board_give_up(&comms[0]->board, ALLSUM_ERROR_SYSTEM, started);
+    status = ALLSUM_FAIL(ALLSUM_ERROR_SYSTEM, "cannot start a thread for rank %d", started);
+  } else {
+    status = allsum_comm_set_up(comms[0], ALLSUM_OK);
+  }
+  while (--started > 0) pthread_join(threads[started], NULL);
+  return status;
+}
+
+allsum_status allsum_comm_init_all(allsum_comm **comms, int size, const int *devices,
+                                   const allsum_config *config) {
+  if (!comms) return ALLSUM_REFUSE("comms is NULL");
+  ALLSUM_TRY(check_seat(0, size));
+  for (int rank = 0; rank < size; rank++) comms[rank] = NULL;
+  allsum_status status = seat_all(comms, size, devices, config);
+  if (status == ALLSUM_OK) status = set_up_all(comms, size);
+  for (int rank = 0; rank < size && status != ALLSUM_OK; rank++) {
+    allsum_comm_release(comms[rank]);
+    comms[rank] = NULL;
+  }
+  return status;
+}

@@ -1,0 +1,102 @@
+#include "csrc/comm/kernels.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "csrc/ipc/error.h"
+#include "csrc/kernels/layout.h"
+
+extern const unsigned char allsum_image_push_one_shot[], allsum_image_push_two_shot[],
+    allsum_image_pull_one_shot[], allsum_image_pull_two_shot[], allsum_image_probe[];
+
+enum { BLOCK_THREADS = ALLSUM_BLOCK_WARPS * ALLSUM_SLICE_PACKETS };
+
+#define VARIANT(exchange, ranks, depth) {ALLSUM_EXCHANGE_##exchange, #exchange, ranks, depth},
+const allsum_variant allsum_variants[ALLSUM_VARIANTS] = {ALLSUM_ALL_VARIANTS(VARIANT)};
+
+// The kernels for two ranks serve exactly two.
+static bool can_serve(const allsum_variant *variant, int ranks) {
+  return variant->ranks == 2 ? ranks == 2 : ranks <= variant->ranks;
+}
+
+bool allsum_variant_serves(const allsum_variant *variant, int ranks) {
+  if (variant->depth == ALLSUM_WIDE_DEPTH) return true;
+  const allsum_variant *best = allsum_variants;
+  while (best->exchange != variant->exchange || !can_serve(best, ranks)) best++;
+  return variant->ranks == best->ranks;
+}
+
+static allsum_status load(CUlibrary library, const char *name, CUfunction *function) {
+  CUkernel kernel = NULL;
+  ALLSUM_TRY(ALLSUM_CU(LibraryGetKernel, &kernel, library, name));
+  ALLSUM_TRY(ALLSUM_CU(KernelGetFunction, function, kernel));
+  return ALLSUM_CU(FuncLoad, *function);
+}
+
+static allsum_status count_resident_blocks(CUfunction function, const allsum_device *device,
+                                           unsigned cluster, int *blocks) {
+  int count = 0;
+  if (cluster == 1) {
+    ALLSUM_TRY(
+        ALLSUM_CU(OccupancyMaxActiveBlocksPerMultiprocessor, &count, function, BLOCK_THREADS, 0));
+    count *= device->sms;
+  } else if (device->is_sm90) {
+    CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                   .value.clusterDim = {cluster, 1, 1}};
+    CUlaunchConfig config = {cluster, 1, 1, BLOCK_THREADS, 1, 1, 0, NULL, &attribute, 1};
+    // A small share of a GPU may be unable to hold a cluster of this size at all.
+    CUresult result = allsum_cu.OccupancyMaxActiveClusters(&count, function, &config);
+    if (result != CUDA_ERROR_INVALID_CLUSTER_SIZE) {
+      ALLSUM_TRY(allsum_driver_check(result, "cuOccupancyMaxActiveClusters"));
+    }
+    count *= (int)cluster;
+  }
+  if (count < *blocks) *blocks = count;
+  return ALLSUM_OK;
+}
+
+// The names are those of csrc/kernels/epilogue.cuh.
+static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *device, int index) {
+  static const char *const epilogues[] = {"plain", "rmsnorm"};
+  static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32"};
+  const allsum_variant *variant = &allsum_variants[index];
+  for (int norm = variant->depth == ALLSUM_WIDE_DEPTH; norm < 2; norm++) {
+    for (int dtype = 0; dtype < ALLSUM_DTYPES; dtype++) {
+      char name[80];
+      (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d", variant->name, epilogues[norm],
+                     dtypes[dtype], variant->ranks, variant->depth);
+      CUfunction *function = &kernels->all_reduce[index][norm][dtype];
+      ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
+      for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
+        ALLSUM_TRY(
+            count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
+      }
+    }
+  }
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks) {
+  const unsigned char *const images[] = {allsum_image_push_one_shot, allsum_image_push_two_shot,
+                                         allsum_image_pull_one_shot, allsum_image_pull_two_shot,
+                                         allsum_image_probe};
+  for (int i = 0; i <= ALLSUM_EXCHANGES; i++) {
+    ALLSUM_TRY(ALLSUM_CU(LibraryLoadData, &kernels->libraries[i], images[i], NULL, NULL, 0, NULL,
+                         NULL, 0));
+  }
+  for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) kernels->resident_blocks[size] = INT_MAX;
+  for (int index = 0; index < ALLSUM_VARIANTS; index++) {
+    if (allsum_variant_serves(&allsum_variants[index], ranks)) {
+      ALLSUM_TRY(load_variant(kernels, device, index));
+    }
+  }
+  CUlibrary probe = kernels->libraries[ALLSUM_EXCHANGES];
+  ALLSUM_TRY(load(probe, "allsum_probe_store", &kernels->probe_store));
+  return load(probe, "allsum_probe_check", &kernels->probe_check);
+}
+
+void allsum_kernels_unload(allsum_kernels *kernels) {
+  for (int i = 0; i <= ALLSUM_EXCHANGES; i++) {
+    if (kernels->libraries[i]) allsum_cu.LibraryUnload(kernels->libraries[i]);
+  }
+}

@@ -1,0 +1,55 @@
+// The embedded kernels, loaded into one context.
+#ifndef ALLSUM_COMM_KERNELS_H
+#define ALLSUM_COMM_KERNELS_H
+
+#include <stdbool.h>
+
+#include "csrc/ipc/device.h"
+#include "csrc/kernels/variants.h"
+
+typedef enum {
+  ALLSUM_EXCHANGE_push_one_shot,
+  ALLSUM_EXCHANGE_push_two_shot,
+  ALLSUM_EXCHANGE_pull_one_shot,
+  ALLSUM_EXCHANGE_pull_two_shot,
+  ALLSUM_EXCHANGES,
+} allsum_exchange;
+
+typedef struct {
+  allsum_exchange exchange;
+  const char *name;
+  int ranks;
+  int depth;
+} allsum_variant;
+
+#define ALLSUM_ALL_VARIANTS(X)                                                \
+  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_one_shot)      \
+  ALLSUM_PUSH_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_two_shot)      \
+  ALLSUM_PULL_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_one_shot)      \
+  ALLSUM_PULL_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_two_shot)
+
+#define ALLSUM_VARIANT_INDEX(exchange, ranks, depth) ALLSUM_VARIANT_##exchange##_##ranks##_##depth,
+enum { ALLSUM_ALL_VARIANTS(ALLSUM_VARIANT_INDEX) ALLSUM_VARIANTS };
+
+extern const allsum_variant allsum_variants[ALLSUM_VARIANTS];
+
+// Whether a communicator of this size uses the variant: the wide ones, and those that fit it best.
+bool allsum_variant_serves(const allsum_variant *variant, int ranks);
+
+enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };
+
+typedef struct {
+  CUlibrary libraries[ALLSUM_EXCHANGES + 1];
+  CUfunction all_reduce[ALLSUM_VARIANTS][2][ALLSUM_DTYPES];  // [variant][has norm][dtype - 1]
+  CUfunction probe_store;
+  CUfunction probe_check;
+  // How many full blocks of any of them the context can hold, in clusters of 1, 2, 4 and 8.
+  int resident_blocks[ALLSUM_CLUSTER_SIZES];
+} allsum_kernels;
+
+// Loads all that `ranks` can use: a lazy load could wait behind a kernel that waits for this rank.
+// Unload them even if this fails.
+allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks);
+void allsum_kernels_unload(allsum_kernels *kernels);
+
+#endif  // ALLSUM_COMM_KERNELS_H

@@ -1,0 +1,168 @@
+// Turns a planned call into kernel arguments, and launches its chunks.
+#include "csrc/comm/signature.h"
+#include "csrc/ipc/error.h"
+
+// Wider rows are described as this wide. A chunk is shorter, so it crosses one row's end at most.
+enum { MOST_WIDTH = 1 << 30 };
+
+// A run of the message's dense bytes, which starts on a kernel row.
+typedef struct {
+  uint64_t first;
+  uint32_t bytes;
+  uint32_t row_bytes;
+} chunk;
+
+static bool is_whole_packets(uintptr_t bytes) { return bytes % ALLSUM_PACKET_BYTES == 0; }
+
+// A tensor whose rows are the kernel's. `whole_rows` of them are whole packets.
+static allsum_tensor row_tensor(char *data, size_t stride, size_t width, uint32_t whole_rows) {
+  bool aligned = data && is_whole_packets((uintptr_t)data | stride | width);
+  return (allsum_tensor){data, (int64_t)stride, (uint32_t)width, 0, aligned ? whole_rows : 0};
+}
+
+static allsum_tensor vector_tensor(const allsum_view *view) {
+  return row_tensor(view->data, 0, view->row_bytes, UINT32_MAX);
+}
+
+static allsum_tensor token_tensor(const allsum_view *view, chunk part) {
+  if (!view->data) return (allsum_tensor){0};
+  char *data = view->data + (part.first ? part.first / view->row_bytes * view->stride : 0);
+  return row_tensor(data, view->stride, view->row_bytes, UINT32_MAX);
+}
+
+static allsum_tensor flat_tensor(const allsum_view *view, chunk part) {
+  if (allsum_is_dense(view)) {
+    uint32_t whole_rows = is_whole_packets(part.bytes) ? UINT32_MAX : part.bytes / part.row_bytes;
+    return row_tensor(view->data + part.first, part.row_bytes, part.row_bytes, whole_rows);
+  }
+  uint64_t column = part.first % view->row_bytes;
+  uint64_t width = allsum_min(view->row_bytes, MOST_WIDTH);
+  return (allsum_tensor){
+      .data = view->data + part.first / view->row_bytes * view->stride + column,
+      .stride = (int64_t)(width + view->stride - view->row_bytes),
+      .width = (uint32_t)width,
+      .phase = (uint32_t)(width - allsum_min(view->row_bytes - column, width))};
+}
+
+// An absent weight reads as 0, which an offset of 1 turns into no factor at all.
+static allsum_weight weight_of(const allsum_call *call, allsum_operand operand) {
+  const allsum_view *view = &call->views[operand];
+  return (allsum_weight){vector_tensor(view), view->data ? call->norm->weight_offset : 1.0F};
+}
+
+static void describe_tensors(allsum_kernel_args *args, const allsum_call *call, chunk part) {
+  const allsum_view *views = call->views;
+  if (!call->norm) {
+    args->input = flat_tensor(&views[ALLSUM_INPUT], part);
+    args->output = flat_tensor(&views[ALLSUM_OUTPUT], part);
+    args->norm.residual_out.data = NULL;
+    return;
+  }
+  args->input = token_tensor(&views[ALLSUM_INPUT], part);
+  args->output = token_tensor(&views[ALLSUM_OUTPUT], part);
+  args->norm = (allsum_norm_args){.residual = token_tensor(&views[ALLSUM_RESIDUAL], part),
+                                  .residual_out = token_tensor(&views[ALLSUM_RESIDUAL_OUT], part),
+                                  .bias = vector_tensor(&views[ALLSUM_BIAS]),
+                                  .weight = weight_of(call, ALLSUM_WEIGHT),
+                                  .pre_weight = weight_of(call, ALLSUM_PRE_WEIGHT),
+                                  .hidden = (float)call->args->hidden,
+                                  .eps = call->norm->eps};
+}
+
+static void describe_rows(allsum_kernel_args *args, chunk part) {
+  args->bytes = part.bytes;
+  args->row_bytes = part.row_bytes;
+  args->rows = (part.bytes + part.row_bytes - 1) / part.row_bytes;
+  args->row_packets = (uint32_t)allsum_ceil_div(part.row_bytes, ALLSUM_PACKET_BYTES);
+  args->last_row_packets =
+      (uint32_t)allsum_ceil_div(part.bytes - (args->rows - 1) * part.row_bytes, ALLSUM_PACKET_BYTES);
+}
+
+// Points `table` at every rank's counterpart of `own`, which lies in this rank's part of `memory`.
+static void mirror(const allsum_comm *comm, char **table, const allsum_peer_memory *memory,
+                   const char *own) {
+  for (int rank = 0; rank < comm->terms.ranks; rank++) {
+    table[rank] = memory->on[rank] + (own - memory->on[comm->rank]);
+  }
+}
+
+static void describe_exchange(allsum_comm *comm, const allsum_call *call, const allsum_route *route) {
+  allsum_kernel_args *args = &comm->args;
+  allsum_regions regions = comm->terms.regions;
+  allsum_transfer transfer = route->method.transfer;
+  args->buffer_offset = transfer == ALLSUM_PUSH ? regions.push_offset : regions.staging_offset;
+  args->buffer_bytes = transfer == ALLSUM_PUSH ? regions.push_bytes : regions.staging_bytes;
+  if (route->writes_sinks) mirror(comm, args->sinks, call->output_buffer, args->output.data);
+  if (route->zero_copy) {
+    mirror(comm, args->sources, call->input_buffer, args->input.data);
+  } else if (transfer != ALLSUM_PUSH) {
+    uint32_t offset = transfer == ALLSUM_PULL ? regions.staging_offset : regions.copy_offset;
+    mirror(comm, args->sources, &comm->workspace.memory, (char *)args->control + offset);
+  }
+}
+
+static uint32_t steps_of(const allsum_call *call, const allsum_route *route) {
+  unsigned norm_flags = call->norm ? call->norm->flags : 0;
+  uint32_t steps = 0;
+  if (call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) steps |= ALLSUM_DO_EARLY_TRIGGER;
+  if (route->method.transfer == ALLSUM_PULL && !route->zero_copy) steps |= ALLSUM_DO_STAGE;
+  if (route->writes_sinks) steps |= ALLSUM_DO_WRITE_SINKS;
+  if (norm_flags & ALLSUM_NORM_PRE) steps |= ALLSUM_DO_PRE_NORM;
+  if (norm_flags & ALLSUM_NORM_FP32_WEIGHTS) steps |= ALLSUM_DO_WIDEN_WEIGHTS;
+  return steps;
+}
+
+static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
+                                   const allsum_route *route, CUstream stream) {
+  const allsum_grid *grid = &route->grid;
+  CUlaunchAttribute attributes[2];
+  CUlaunchConfig config = {.gridDimX = grid->cluster,
+                           .gridDimY = grid->clusters,
+                           .gridDimZ = 1,
+                           .blockDimX = grid->warps * ALLSUM_SLICE_PACKETS,
+                           .blockDimY = grid->teams,
+                           .blockDimZ = 1,
+                           .hStream = stream,
+                           .attrs = attributes};
+  if (grid->cluster > 1) {
+    attributes[config.numAttrs++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                        .value.clusterDim = {grid->cluster, 1, 1}};
+  }
+  // After a copy there is no kernel to overlap with.
+  if ((call->args->flags & ALLSUM_PDL) && comm->device.is_sm90 &&
+      route->method.transfer != ALLSUM_COPY_ENGINE) {
+    attributes[config.numAttrs++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                            .value.programmaticStreamSerializationAllowed = 1};
+  }
+  CUfunction kernel = comm->kernels.all_reduce[grid->variant][call->norm != NULL][call->args->dtype - 1];
+  return ALLSUM_CU(LaunchKernelEx, &config, kernel, (void *[]){&comm->args}, NULL);
+}
+
+static uint64_t *counter_of(allsum_comm *comm, const allsum_route *route) {
+  allsum_counters *counters = &comm->launches[route->method.algorithm == ALLSUM_TWO_SHOT];
+  if (route->zero_copy) return &counters->zero_copy;
+  if (route->method.transfer == ALLSUM_PUSH) return &counters->push;
+  return route->method.transfer == ALLSUM_PULL ? &counters->pull : &counters->copy_engine;
+}
+
+allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const allsum_route *route,
+                            CUstream stream) {
+  allsum_kernel_args *args = &comm->args;
+  args->call = allsum_sign(call, route, comm->calls);
+  args->digest = allsum_digest(&args->call);
+  args->steps = steps_of(call, route);
+  for (uint64_t first = 0; first < route->bytes; first += route->chunk_bytes) {
+    chunk part = {first, (uint32_t)allsum_min(route->chunk_bytes, route->bytes - first),
+                  route->row_bytes};
+    describe_rows(args, part);
+    describe_tensors(args, call, part);
+    describe_exchange(comm, call, route);
+    if (route->method.transfer == ALLSUM_COPY_ENGINE) {
+      ALLSUM_TRY(allsum_stage_by_copy(call, first, part.bytes, args->sources[comm->rank], stream));
+    }
+    ALLSUM_TRY(launch_kernel(comm, call, route, stream));
+    ++*counter_of(comm, route);
+  }
+  return ALLSUM_OK;
+}

@@ -1,0 +1,10 @@
+// Predicts a call's time across separate GPUs: launches x (start + hops x latency) + bytes / bandwidth.
+#ifndef ALLSUM_COMM_LINK_MODEL_H
+#define ALLSUM_COMM_LINK_MODEL_H
+
+#include "csrc/comm/tuning.h"
+
+double allsum_predict_us(allsum_method method, int ranks, double bytes, bool zero_copy,
+                         allsum_regions regions);
+
+#endif  // ALLSUM_COMM_LINK_MODEL_H

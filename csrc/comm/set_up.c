@@ -1,0 +1,158 @@
+// The steps of init. Each ends in an agreement, so a failure on one rank stops all at the same step.
+#include <inttypes.h>
+#include <string.h>
+
+#include "csrc/comm/comm.h"
+#include "csrc/ipc/agree.h"
+
+typedef struct {
+  uint64_t version;  // stays first in every version
+  uint64_t size;
+  uint64_t workspace_bytes;
+  uint64_t max_blocks;
+  CUuuid uuid;
+  int resident_blocks[ALLSUM_CLUSTER_SIZES];
+} introduction;
+
+// The local step. Leaves the context current if it succeeds.
+static allsum_status prepare(allsum_comm *comm, bool *pushed, CUstream *stream) {
+  ALLSUM_TRY(allsum_device_open(&comm->device, comm->settings.device));
+  ALLSUM_TRY(allsum_context_enter(comm->device.context, pushed));
+  ALLSUM_TRY(ALLSUM_CU(StreamCreate, stream, CU_STREAM_NON_BLOCKING));
+  ALLSUM_TRY(ALLSUM_CU(EventCreate, &comm->last_eager_call, CU_EVENT_DISABLE_TIMING));
+  return allsum_kernels_load(&comm->kernels, &comm->device, comm->terms.ranks);
+}
+
+static allsum_status check_same(const char *what, uint64_t first, int rank, uint64_t other) {
+  if (first == other) return ALLSUM_OK;
+  return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "%s is %" PRIu64 " on rank 0, but %" PRIu64 " on rank %d",
+                     what, first, other, rank);
+}
+
+// A launch takes half of what its share of the GPU can hold. That leaves room for the blocks of a
+// second communicator, or of the next kernel under PDL.
+static allsum_status agree_on_budget(allsum_comm *comm, const introduction *all) {
+  int *blocks = comm->terms.blocks;
+  for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) blocks[size] = ALLSUM_GRID_BLOCKS;
+  for (int rank = 0; rank < comm->terms.ranks; rank++) {
+    int sharers = 1;
+    for (int other = 0; other < comm->terms.ranks; other++) {
+      sharers += other != rank && memcmp(&all[rank].uuid, &all[other].uuid, sizeof(CUuuid)) == 0;
+    }
+    if (sharers > comm->ranks_per_gpu) comm->ranks_per_gpu = sharers;
+    if (all[rank].resident_blocks[0] < sharers) {
+      return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED,
+                         "%d ranks share the GPU of rank %d, which holds only %d blocks", sharers,
+                         rank, all[rank].resident_blocks[0]);
+    }
+    for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) {
+      uint64_t share = (uint64_t)(all[rank].resident_blocks[size] / 2 / sharers);
+      blocks[size] = (int)allsum_min((uint64_t)blocks[size], allsum_min(share, all[rank].max_blocks));
+    }
+  }
+  if (blocks[0] == 0) blocks[0] = 1;
+  return ALLSUM_OK;
+}
+
+static allsum_status introduce(allsum_comm *comm, allsum_status status) {
+  introduction mine = {.version = (uint64_t)allsum_version(),
+                       .size = (uint64_t)comm->terms.ranks,
+                       .workspace_bytes = comm->settings.workspace_bytes,
+                       .max_blocks = comm->settings.max_blocks,
+                       .uuid = comm->device.uuid};
+  memcpy(mine.resident_blocks, comm->kernels.resident_blocks, sizeof mine.resident_blocks);
+  introduction all[ALLSUM_MAX_RANKS];
+  ALLSUM_TRY(allsum_agree(&comm->board, status, &mine, all, sizeof mine));
+  for (int rank = 1; rank < comm->board.size; rank++) {
+    ALLSUM_TRY(check_same("the allsum version", all[0].version, rank, all[rank].version));
+    ALLSUM_TRY(check_same("size", all[0].size, rank, all[rank].size));
+    ALLSUM_TRY(check_same("workspace_bytes", all[0].workspace_bytes, rank, all[rank].workspace_bytes));
+  }
+  return agree_on_budget(comm, all);
+}
+
+static allsum_status agree_on_tuning(allsum_comm *comm) {
+  allsum_terms *terms = &comm->terms;
+  terms->regions = allsum_regions_of(comm->settings.workspace_bytes);
+  for (int i = 0; i < ALLSUM_VARIANTS; i++) {
+    const allsum_variant *variant = &allsum_variants[i];
+    if (allsum_variant_serves(variant, terms->ranks)) terms->variants[variant->exchange] |= 1U << i;
+  }
+  allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,
+                        terms->regions);
+  const char *profile = comm->settings.profile;
+  allsum_status status =
+      *profile ? allsum_load_profile(&terms->tuning, terms->ranks, profile) : ALLSUM_OK;
+  uint64_t digest = allsum_tuning_digest(&terms->tuning);
+  uint64_t digests[ALLSUM_MAX_RANKS];
+  ALLSUM_TRY(allsum_agree(&comm->board, status, &digest, digests, sizeof digest));
+  for (int rank = 1; rank < terms->ranks; rank++) {
+    if (digests[rank] == digests[0]) continue;
+    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "the tuning profile differs between ranks 0 and %d", rank);
+  }
+  return ALLSUM_OK;
+}
+
+static void fill_constant_args(allsum_comm *comm) {
+  allsum_kernel_args *args = &comm->args;
+  memcpy(args->workspaces, comm->workspace.memory.on, sizeof args->workspaces);
+  args->control = (allsum_control *)args->workspaces[comm->rank];
+  args->rank = (uint32_t)comm->rank;
+  args->ranks = (uint32_t)comm->terms.ranks;
+  args->epoch_words = (uint32_t)comm->terms.blocks[0];
+  args->record = comm->workspace.record;
+  args->timeout_ms = (uint32_t)comm->settings.timeout_ms;
+}
+
+static allsum_status run_probe(allsum_comm *comm, CUfunction kernel, unsigned threads,
+                               CUstream stream) {
+  CUlaunchConfig config = {1, 1, 1, threads, 1, 1, 0, stream, NULL, 0};
+  ALLSUM_TRY(ALLSUM_CU(LaunchKernelEx, &config, kernel, (void *[]){&comm->args}, NULL));
+  return ALLSUM_CU(StreamSynchronize, stream);
+}
+
+static allsum_status check_probes(allsum_comm *comm, CUstream stream) {
+  ALLSUM_TRY(run_probe(comm, comm->kernels.probe_check, 1, stream));
+  uint32_t bad = comm->workspace.registered->bad_probes;
+  if (!bad) return ALLSUM_OK;
+  int bit = __builtin_ctz(bad);
+  return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED,
+                     "%s rank %d %s rank %d, though their GPUs report peer access; check the IOMMU "
+                     "and PCIe ACS settings",
+                     bit < ALLSUM_MAX_RANKS ? "stores from" : "loads from", bit % ALLSUM_MAX_RANKS,
+                     bit < ALLSUM_MAX_RANKS ? "do not reach" : "come back wrong on", comm->rank);
+}
+
+static allsum_status prove_pairs(allsum_comm *comm, CUstream stream) {
+  allsum_status stored = run_probe(comm, comm->kernels.probe_store, comm->args.ranks, stream);
+  ALLSUM_TRY(allsum_agree(&comm->board, stored, NULL, NULL, 0));
+  return allsum_agree(&comm->board, check_probes(comm, stream), NULL, NULL, 0);
+}
+
+static allsum_status connect(allsum_comm *comm, allsum_status prepared, CUstream stream) {
+  ALLSUM_TRY(introduce(comm, prepared));
+  ALLSUM_TRY(agree_on_tuning(comm));
+  ALLSUM_TRY(allsum_workspace_open(&comm->workspace, comm->settings.workspace_bytes, &comm->board,
+                                   &comm->device, stream));
+  comm->buffers_made = comm->workspace.memory.number;
+  fill_constant_args(comm);
+  ALLSUM_TRY(prove_pairs(comm, stream));
+  allsum_log(comm, "device %d, NUMA node %d, %d ranks per GPU, %d blocks, %" PRIu64
+             " bytes of workspace; choices %s", comm->device.handle, comm->device.numa_node,
+             comm->ranks_per_gpu, comm->terms.blocks[0], comm->settings.workspace_bytes,
+             comm->terms.tuning.source);
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_comm_set_up(allsum_comm *comm, allsum_status status) {
+  bool pushed = false;
+  CUstream stream = NULL;
+  if (status == ALLSUM_OK) status = prepare(comm, &pushed, &stream);
+  status = connect(comm, status, stream);
+  if (stream) {
+    if (status != ALLSUM_OK) allsum_cu.StreamSynchronize(stream);  // it may still use the workspace
+    allsum_cu.StreamDestroy(stream);
+  }
+  allsum_context_leave(pushed);
+  return status;
+}

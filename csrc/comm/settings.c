@@ -1,0 +1,107 @@
+#include "csrc/comm/settings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "csrc/comm/text.h"
+#include "csrc/ipc/error.h"
+#include "csrc/ipc/hash.h"
+#include "csrc/kernels/layout.h"
+
+typedef struct {
+  const char *field;
+  const char *variable;
+  bool (*parse)(allsum_text text, uint64_t *value);
+  uint64_t fallback, least, most;
+  const char *expected;
+} setting;
+
+#define MINUTE_MS UINT64_C(60000)
+#define TIMEOUT(field, variable)                                                            \
+  {field, variable, allsum_parse_milliseconds, 10 * MINUTE_MS, 1, MINUTE_MS * 60 * 24 * 7, \
+   "a time from 1 ms to 168 h, with its unit: ms, s, min or h"}
+
+static const setting timeout = TIMEOUT("timeout_ms", "ALLSUM_TIMEOUT");
+static const setting init_timeout = TIMEOUT("init_timeout_ms", "ALLSUM_INIT_TIMEOUT");
+static const setting workspace = {"workspace_bytes", "ALLSUM_WORKSPACE", allsum_parse_bytes,
+                                  128 << 20,         256 << 10,          UINT64_C(4) << 30,
+                                  "a size from 256 KiB to 4 GiB"};
+static const setting max_blocks = {"max_blocks", "ALLSUM_MAX_BLOCKS", allsum_parse_count,
+                                   ALLSUM_GRID_BLOCKS, 1, INT_MAX, "a whole number from 1 up"};
+static const setting debug = {"", "ALLSUM_DEBUG", allsum_parse_switch, 0, 0, 1, "on or off"};
+
+static allsum_status resolve(const setting *rule, uint64_t given, uint64_t *result) {
+  *result = rule->fallback;
+  allsum_text text = allsum_text_of(getenv(rule->variable));
+  if (given == 0 && text.length == 0) return ALLSUM_OK;
+  uint64_t value = given;
+  if ((given || rule->parse(text, &value)) && value >= rule->least && value <= rule->most) {
+    *result = value;
+    return ALLSUM_OK;
+  }
+  if (given) {
+    return ALLSUM_REFUSE("config->%s is %" PRId64 ", outside %" PRIu64 " to %" PRIu64, rule->field,
+                         (int64_t)given, rule->least, rule->most);
+  }
+  return ALLSUM_REFUSE("%s is \"%.*s\"; expected %s", rule->variable, ALLSUM_SHOW(text),
+                       rule->expected);
+}
+
+static allsum_status resolve_text(const char *given, const char *variable, char result[PATH_MAX]) {
+  allsum_text text = allsum_text_of(given ? given : getenv(variable));
+  (void)snprintf(result, PATH_MAX, "%.*s", (int)(text.length % PATH_MAX), text.start);
+  return text.length < PATH_MAX ? ALLSUM_OK : ALLSUM_REFUSE("%s is too long", variable);
+}
+
+allsum_status allsum_read_settings(allsum_settings *settings, const allsum_config *config) {
+  static const allsum_config defaults = ALLSUM_CONFIG_INIT;
+  allsum_status tagged = config ? ALLSUM_CHECK_STRUCT(config, ALLSUM_CONFIG_INIT) : ALLSUM_OK;
+  if (!config || tagged != ALLSUM_OK) config = &defaults;
+  char job[PATH_MAX];
+  allsum_status named = resolve_text(config->job, "ALLSUM_JOB", job);
+  settings->job = allsum_hash_text(0, job);
+  settings->device = config->device;
+  ALLSUM_TRY(resolve(&init_timeout, config->init_timeout_ms, &settings->init_timeout_ms));
+  ALLSUM_TRY(named);
+  ALLSUM_TRY(tagged);
+  ALLSUM_TRY(resolve(&timeout, config->timeout_ms, &settings->timeout_ms));
+  ALLSUM_TRY(resolve(&workspace, config->workspace_bytes, &settings->workspace_bytes));
+  ALLSUM_TRY(resolve(&max_blocks, (uint64_t)config->max_blocks, &settings->max_blocks));
+  ALLSUM_TRY(resolve(&debug, 0, &settings->debug));
+  return resolve_text(config->profile, "ALLSUM_PROFILE", settings->profile);
+}
+
+typedef struct {
+  const char *rank, *size, *job[3];
+} launcher;
+
+// Innermost first: torchrun may run under mpirun, and either under Slurm.
+static const launcher launchers[] = {
+    {"RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"}},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
+    {"SLURM_PROCID", "SLURM_NTASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+};
+
+static allsum_status read_number(const char *variable, int *number) {
+  allsum_text text = allsum_text_of(getenv(variable));
+  uint64_t value = 0;
+  if (!allsum_parse_count(text, &value) || value > INT_MAX) {
+    return ALLSUM_REFUSE("%s is \"%.*s\"; expected a whole number", variable, ALLSUM_SHOW(text));
+  }
+  *number = (int)value;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_read_launcher(int *rank, int *size, uint64_t *job) {
+  for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
+    const launcher *found = &launchers[i];
+    if (!getenv(found->rank) || !getenv(found->size)) continue;
+    for (int j = 0; j < 3 && found->job[j]; j++) *job = allsum_hash_text(*job, getenv(found->job[j]));
+    ALLSUM_TRY(read_number(found->rank, rank));
+    return read_number(found->size, size);
+  }
+  return ALLSUM_REFUSE(
+      "no launcher found: RANK and WORLD_SIZE are not both set, nor are Open MPI's or Slurm's "
+      "variables");
+}

@@ -1,0 +1,27 @@
+// Settings: the caller's config, over the environment, over the defaults.
+#ifndef ALLSUM_COMM_SETTINGS_H
+#define ALLSUM_COMM_SETTINGS_H
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "allsum.h"
+
+typedef struct {
+  int device;
+  uint64_t max_blocks;
+  uint64_t workspace_bytes;
+  uint64_t timeout_ms;
+  uint64_t init_timeout_ms;
+  uint64_t debug;
+  uint64_t job;            // a hash
+  char profile[PATH_MAX];  // empty for none
+} allsum_settings;
+
+// Even after a failure, `job` and `init_timeout_ms` are good for meeting the peers to tell them.
+allsum_status allsum_read_settings(allsum_settings *settings, const allsum_config *config);
+
+// Takes the rank and size from the launcher's variables, and mixes its job's identity into `*job`.
+allsum_status allsum_read_launcher(int *rank, int *size, uint64_t *job);
+
+#endif  // ALLSUM_COMM_SETTINGS_H

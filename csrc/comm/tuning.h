@@ -1,0 +1,46 @@
+// The automatic choice: for each kind of work, which method serves messages up to which size.
+#ifndef ALLSUM_COMM_TUNING_H
+#define ALLSUM_COMM_TUNING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "csrc/comm/text.h"
+#include "csrc/ipc/workspace.h"
+
+typedef struct {
+  allsum_algorithm algorithm;
+  allsum_transfer transfer;
+} allsum_method;
+
+typedef struct {
+  uint64_t up_to_bytes;
+  allsum_method method;
+} allsum_rule;
+
+enum { ALLSUM_WORKS = 4, ALLSUM_RULES = 16 };
+
+// Rules rise in size, and the last reaches UINT64_MAX.
+typedef struct {
+  allsum_rule rules[ALLSUM_WORKS][ALLSUM_RULES];
+  const char *source;
+} allsum_tuning;
+
+static inline int allsum_work_of(bool norm, bool zero_copy) { return 2 * norm + zero_copy; }
+
+const char *allsum_work_name(int work);
+const char *allsum_algorithm_name(allsum_algorithm algorithm);
+const char *allsum_transfer_name(allsum_transfer transfer);
+
+void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
+                           allsum_regions regions);
+
+allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_t bytes);
+
+uint64_t allsum_tuning_digest(const allsum_tuning *tuning);
+
+// A profile replaces the rules of each kind of work that it lists for this number of ranks.
+allsum_status allsum_parse_profile(allsum_tuning *tuning, int ranks, allsum_text profile);
+allsum_status allsum_load_profile(allsum_tuning *tuning, int ranks, const char *path);
+
+#endif  // ALLSUM_COMM_TUNING_H

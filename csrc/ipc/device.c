@@ -1,0 +1,98 @@
+#include "csrc/ipc/device.h"
+
+#include <numa.h>
+#include <numaif.h>
+
+#include "csrc/ipc/error.h"
+
+static allsum_status find_device(int number, CUdevice *handle) {
+  ALLSUM_TRY(allsum_driver_load());
+  if (number == ALLSUM_CURRENT_DEVICE) {
+    CUcontext current = NULL;
+    ALLSUM_TRY(ALLSUM_CU(CtxGetCurrent, &current));
+    if (current) return ALLSUM_CU(CtxGetDevice, handle);
+    return ALLSUM_REFUSE("no CUDA context is current; call cudaSetDevice, or name a device");
+  }
+  int count = 0;
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetCount, &count));
+  if (number >= 0 && number < count) return ALLSUM_CU(DeviceGet, handle, number);
+  return ALLSUM_REFUSE("device is %d, but the visible GPUs are 0 to %d", number, count - 1);
+}
+
+static allsum_status find_numa_node(CUdevice handle, int *node) {
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetAttribute, node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, handle));
+  if (numa_available() < 0 || *node > numa_max_node()) *node = -1;
+  return ALLSUM_OK;
+}
+
+static allsum_status find_context(allsum_device *device, int number) {
+  if (number == ALLSUM_CURRENT_DEVICE) return ALLSUM_CU(CtxGetCurrent, &device->context);
+  ALLSUM_TRY(ALLSUM_CU(DevicePrimaryCtxRetain, &device->context, device->handle));
+  device->holds_primary = true;
+  return ALLSUM_OK;
+}
+
+// A green context or an MPS limit leaves a context fewer SMs than the device has.
+static allsum_status count_sms(allsum_device *device) {
+  CUdevResource share = {0};
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetAttribute, &device->sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                       device->handle));
+  ALLSUM_TRY(ALLSUM_CU(CtxGetDevResource, device->context, &share, CU_DEV_RESOURCE_TYPE_SM));
+  if ((int)share.sm.smCount < device->sms) device->sms = (int)share.sm.smCount;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_device_open(allsum_device *device, int number) {
+  ALLSUM_TRY(find_device(number, &device->handle));
+  int major = 0;
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                       device->handle));
+  if (major < 8) {
+    return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED,
+                       "device %d has compute capability %d.x; allsum needs 8.0 or later",
+                       device->handle, major);
+  }
+  device->is_sm90 = major >= 9;
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetUuid, &device->uuid, device->handle));
+  ALLSUM_TRY(find_numa_node(device->handle, &device->numa_node));
+  ALLSUM_TRY(find_context(device, number));
+  return count_sms(device);
+}
+
+void allsum_device_close(allsum_device *device) {
+  if (device->holds_primary) allsum_cu.DevicePrimaryCtxRelease(device->handle);
+  *device = (allsum_device){0};
+}
+
+allsum_status allsum_context_enter(CUcontext context, bool *pushed) {
+  CUcontext current = NULL;
+  *pushed = false;
+  ALLSUM_TRY(ALLSUM_CU(CtxGetCurrent, &current));
+  if (current == context) return ALLSUM_OK;
+  ALLSUM_TRY(ALLSUM_CU(CtxPushCurrent, context));
+  *pushed = true;
+  return ALLSUM_OK;
+}
+
+void allsum_context_leave(bool pushed) {
+  CUcontext popped = NULL;
+  if (pushed) allsum_cu.CtxPopCurrent(&popped);
+}
+
+// mbind, since numa_tonode_memory prints when a container forbids the call.
+void allsum_device_prefer_node(const allsum_device *device, void *pages, size_t bytes) {
+  if (device->numa_node < 0) return;
+  struct bitmask *nodes = numa_allocate_nodemask();
+  numa_bitmask_setbit(nodes, (unsigned)device->numa_node);
+  mbind(pages, bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1, 0);
+  numa_free_nodemask(nodes);
+}
+
+allsum_status allsum_bind_thread(int device) {
+  CUdevice handle = 0;
+  int node = -1;
+  ALLSUM_TRY(find_device(device, &handle));
+  ALLSUM_TRY(find_numa_node(handle, &node));
+  if (node < 0 || numa_run_on_node(node) == 0) return ALLSUM_OK;
+  return ALLSUM_FAIL_OS("cannot run on NUMA node %d of device %d", node, handle);
+}

@@ -1,0 +1,97 @@
+#include "csrc/ipc/peer_memory.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "csrc/ipc/agree.h"
+#include "csrc/ipc/parking.h"
+
+// An IPC handle exposes whole blocks of this size, which must hold nothing of the caller's.
+enum { EXPORT_GRANULE = 2 << 20 };
+
+typedef struct {
+  uint64_t bytes;
+  uint64_t pid;
+  uint64_t pid_namespace;
+  CUcontext context;
+  CUuuid uuid;
+  CUdeviceptr address;
+  CUipcMemHandle handle;
+} offer;
+
+static allsum_status make_offer(allsum_peer_memory *memory, const allsum_board *board,
+                                const allsum_device *device, offer *mine) {
+  struct stat pid_namespace = {0};
+  stat("/proc/self/ns/pid", &pid_namespace);  // containers may share a machine and a pid
+  *mine = (offer){.bytes = memory->bytes,
+                  .pid = (uint64_t)getpid(),
+                  .pid_namespace = pid_namespace.st_ino,
+                  .context = device->context,
+                  .uuid = device->uuid};
+  ALLSUM_TRY(allsum_board_hold_buffer(board, memory->number));
+  size_t granules = (memory->bytes + EXPORT_GRANULE - 1) / EXPORT_GRANULE;
+  ALLSUM_TRY(ALLSUM_CU(MemAlloc, &mine->address, granules * EXPORT_GRANULE));
+  memory->on[board->rank] = (char *)mine->address;
+  return ALLSUM_CU(IpcGetMemHandle, &mine->handle, mine->address);
+}
+
+static CUresult enable_peer_access(const offer *mine, const offer *theirs) {
+  if (memcmp(&mine->uuid, &theirs->uuid, sizeof mine->uuid) == 0) return CUDA_SUCCESS;
+  CUresult result = allsum_cu.CtxEnablePeerAccess(theirs->context, 0);
+  return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result;
+}
+
+static allsum_status accept_offer(allsum_peer_memory *memory, int peer, const offer *mine,
+                                  const offer *theirs) {
+  if (theirs->bytes != mine->bytes) {
+    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "bytes is %zu, but %zu on rank %d", memory->bytes,
+                       (size_t)theirs->bytes, peer);
+  }
+  bool same_process = theirs->pid == mine->pid && theirs->pid_namespace == mine->pid_namespace;
+  CUdeviceptr address = theirs->address;
+  CUresult result = same_process ? enable_peer_access(mine, theirs)
+                                 : allsum_cu.IpcOpenMemHandle(&address, theirs->handle,
+                                                              CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED) {
+    return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED, "its GPU has no peer access to that of rank %d",
+                       peer);
+  }
+  ALLSUM_TRY(
+      allsum_driver_check(result, same_process ? "cuCtxEnablePeerAccess" : "cuIpcOpenMemHandle"));
+  memory->on[peer] = (char *)address;
+  if (!same_process) memory->imported |= 1U << peer;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_board *board,
+                                       const allsum_device *device, allsum_status status) {
+  offer mine = {0};
+  offer offers[ALLSUM_MAX_RANKS];
+  if (status == ALLSUM_OK) {
+    allsum_reap_parked();
+    status = make_offer(memory, board, device, &mine);
+  }
+  ALLSUM_TRY(allsum_agree(board, status, &mine, offers, sizeof mine));
+  for (int peer = 0; peer < board->size && status == ALLSUM_OK; peer++) {
+    if (peer != board->rank) status = accept_offer(memory, peer, &mine, &offers[peer]);
+  }
+  return allsum_agree(board, status, NULL, NULL, 0);
+}
+
+void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_board *board,
+                             const allsum_device *device) {
+  if (memory->number == 0) return;
+  for (int peer = 0; peer < board->size; peer++) {
+    if (memory->imported >> peer & 1) allsum_cu.IpcCloseMemHandle((CUdeviceptr)memory->on[peer]);
+  }
+  allsum_board_drop_buffer(board, memory->number);
+  CUdeviceptr own = (CUdeviceptr)memory->on[board->rank];
+  if (own && allsum_board_peers_hold_buffer(board->fd, memory->number)) {
+    allsum_park(own, memory->number, board, device);
+  } else if (own) {
+    allsum_cu.MemFree(own);
+  }
+  *memory = (allsum_peer_memory){0};
+  allsum_reap_parked();
+}

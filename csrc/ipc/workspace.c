@@ -1,0 +1,59 @@
+#include "csrc/ipc/workspace.h"
+
+#include <unistd.h>
+
+#include "csrc/ipc/agree.h"
+
+enum { CONTROL_BYTES = 32 << 10, REGION_ALIGNMENT = 1 << 10 };
+
+_Static_assert(sizeof(allsum_control) <= CONTROL_BYTES, "the control words fit their region");
+
+// Push serves small messages, so a staging buffer gets twice a push buffer's share.
+allsum_regions allsum_regions_of(size_t workspace_bytes) {
+  uint32_t eighth =
+      (uint32_t)((workspace_bytes - CONTROL_BYTES) / 8 / REGION_ALIGNMENT * REGION_ALIGNMENT);
+  return (allsum_regions){.push_offset = CONTROL_BYTES,
+                          .push_bytes = eighth,
+                          .staging_offset = CONTROL_BYTES + 2 * eighth,
+                          .staging_bytes = 2 * eighth,
+                          .copy_offset = CONTROL_BYTES + 6 * eighth};
+}
+
+static allsum_status map_record(allsum_workspace *workspace, const allsum_board *board,
+                                const allsum_device *device) {
+  allsum_record *record = allsum_board_record(board, board->rank);
+  allsum_device_prefer_node(device, record, ALLSUM_RECORD_BYTES);
+  ALLSUM_TRY(allsum_board_commit_record(board));
+  ALLSUM_TRY(ALLSUM_CU(MemHostRegister, record, (size_t)getpagesize(), CU_MEMHOSTREGISTER_DEVICEMAP));
+  workspace->registered = record;
+  CUdeviceptr address = 0;
+  ALLSUM_TRY(ALLSUM_CU(MemHostGetDevicePointer, &address, record, 0));
+  workspace->record = (allsum_record *)address;
+  return ALLSUM_OK;
+}
+
+static allsum_status clear(const allsum_workspace *workspace, int rank, CUstream stream) {
+  CUdeviceptr own = (CUdeviceptr)workspace->memory.on[rank];
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own, 0, CONTROL_BYTES, stream));
+  // Epoch 0 would match the cleared headers, so they start as another.
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own + offsetof(allsum_control, headers), 0xFF,
+                       sizeof(((allsum_control *)0)->headers), stream));
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own + workspace->regions.push_offset, ALLSUM_EMPTY_BYTE,
+                       2 * (size_t)workspace->regions.push_bytes, stream));
+  return ALLSUM_CU(StreamSynchronize, stream);
+}
+
+allsum_status allsum_workspace_open(allsum_workspace *workspace, size_t bytes, allsum_board *board,
+                                    const allsum_device *device, CUstream stream) {
+  workspace->regions = allsum_regions_of(bytes);
+  workspace->memory = (allsum_peer_memory){.bytes = bytes, .number = 1};
+  ALLSUM_TRY(allsum_peer_memory_alloc(&workspace->memory, board, device,
+                                      map_record(workspace, board, device)));
+  return allsum_agree(board, clear(workspace, board->rank, stream), NULL, NULL, 0);
+}
+
+void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,
+                            const allsum_device *device) {
+  allsum_peer_memory_free(&workspace->memory, board, device);
+  if (workspace->registered) allsum_cu.MemHostUnregister(workspace->registered);
+}

@@ -1,0 +1,33 @@
+// The workspace: control words and buffers in peer memory, and the status record on the host.
+//
+//   | control | push 0 | push 1 | staging 0 | staging 1 | copy-engine staging |
+#ifndef ALLSUM_IPC_WORKSPACE_H
+#define ALLSUM_IPC_WORKSPACE_H
+
+#include "csrc/ipc/peer_memory.h"
+
+typedef struct {
+  uint32_t push_offset;
+  uint32_t push_bytes;  // of each of the two
+  uint32_t staging_offset;
+  uint32_t staging_bytes;  // of each of the three
+  uint32_t copy_offset;
+} allsum_regions;
+
+typedef struct {
+  allsum_peer_memory memory;
+  allsum_regions regions;
+  allsum_record *registered;  // the host address, once CUDA knows it
+  allsum_record *record;      // the device address
+} allsum_workspace;
+
+allsum_regions allsum_regions_of(size_t workspace_bytes);
+
+// Collective. On return every rank's workspace is ready for a launch. Close it even if this fails.
+allsum_status allsum_workspace_open(allsum_workspace *workspace, size_t bytes, allsum_board *board,
+                                    const allsum_device *device, CUstream stream);
+
+void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,
+                            const allsum_device *device);
+
+#endif  // ALLSUM_IPC_WORKSPACE_H

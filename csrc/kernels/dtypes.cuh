@@ -1,0 +1,91 @@
+// Arithmetic on packets of each tensor type.
+#pragma once
+
+#include "csrc/kernels/primitives.cuh"
+
+struct fp16 {
+  static constexpr int kLanes = 8;
+  ALLSUM_DEVICE FloatPair unpack(uint32_t word) { return unpack_f16x2(word); }
+  ALLSUM_DEVICE uint32_t pack(FloatPair pair) { return pack_f16x2(pair); }
+  ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) { return add_f16x2(a, b); }
+};
+
+struct bf16 {
+  static constexpr int kLanes = 8;
+  ALLSUM_DEVICE FloatPair unpack(uint32_t word) {
+    return {float_from_bits(word << 16), float_from_bits(word & 0xFFFF0000)};
+  }
+  ALLSUM_DEVICE uint32_t pack(FloatPair pair) { return pack_bf16x2(pair); }
+  ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) { return add_bf16x2(a, b); }
+};
+
+struct fp32 {
+  static constexpr int kLanes = 4;
+  ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) {
+    return bits_from_float(add_rn(float_from_bits(a), float_from_bits(b)));
+  }
+};
+
+// A packet's elements in fp32.
+template <class T>
+struct Floats {
+  float lane[T::kLanes];
+};
+
+template <class T>
+ALLSUM_DEVICE Floats<T> unpack(Packet packet) {
+  Floats<T> values;
+  ALLSUM_UNROLL
+  for (int i = 0; i < 4; i++) {
+    if constexpr (T::kLanes == 4) {
+      values.lane[i] = float_from_bits(packet.word[i]);
+    } else {
+      FloatPair pair = T::unpack(packet.word[i]);
+      values.lane[2 * i] = pair.low;
+      values.lane[2 * i + 1] = pair.high;
+    }
+  }
+  return values;
+}
+
+template <class T>
+ALLSUM_DEVICE Packet pack(const Floats<T> &values) {
+  Packet packet;
+  ALLSUM_UNROLL
+  for (int i = 0; i < 4; i++) {
+    if constexpr (T::kLanes == 4) {
+      packet.word[i] = bits_from_float(values.lane[i]);
+    } else {
+      packet.word[i] = T::pack({values.lane[2 * i], values.lane[2 * i + 1]});
+    }
+  }
+  return packet;
+}
+
+// T(a + b). A 16-bit add equals an fp32 add rounded to T, as fp32 has over twice T's precision.
+template <class T>
+ALLSUM_DEVICE Packet add(Packet a, Packet b) {
+  ALLSUM_UNROLL
+  for (int i = 0; i < 4; i++) a.word[i] = T::add(a.word[i], b.word[i]);
+  return a;
+}
+
+// Ranks are summed in groups, each as large as a thread can have in flight.
+template <int Ranks>
+constexpr int kGroup = Ranks < 8 ? Ranks : 8;
+
+// Adds the terms of ranks `first` onwards to `total`, in rank order. Rank 0's term starts it.
+template <class T, int Count>
+ALLSUM_DEVICE void accumulate(Floats<T> &total, const Packet (&terms)[Count], uint32_t first,
+                              uint32_t ranks) {
+  ALLSUM_UNROLL
+  for (int k = 0; k < Count; k++) {
+    Floats<T> term = unpack<T>(terms[k]);
+    if (first + k == 0) {
+      total = term;
+    } else if (first + k < ranks) {
+      ALLSUM_UNROLL
+      for (int i = 0; i < T::kLanes; i++) total.lane[i] = add_rn(total.lane[i], term.lane[i]);
+    }
+  }
+}

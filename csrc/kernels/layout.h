@@ -1,0 +1,112 @@
+// The workspace layout and the kernel arguments, shared by host C and device CUDA.
+#ifndef ALLSUM_KERNELS_LAYOUT_H
+#define ALLSUM_KERNELS_LAYOUT_H
+
+#include <stdint.h>
+
+#include "allsum.h"
+
+enum {
+  ALLSUM_PACKET_BYTES = 16,   // what one thread moves at once
+  ALLSUM_SLICE_PACKETS = 32,  // what one warp moves at once
+  ALLSUM_SLICE_BYTES = ALLSUM_PACKET_BYTES * ALLSUM_SLICE_PACKETS,
+  ALLSUM_BLOCK_WARPS = 16,
+  ALLSUM_BLOCK_TEAMS = 8,
+  ALLSUM_CLUSTER_BLOCKS = 8,
+  ALLSUM_GRID_BLOCKS = 256,
+  ALLSUM_EMPTY_BYTE = 0xFF,  // fills the push buffers between uses
+};
+
+// The start of every workspace. Peers write `headers`, `failed`, `flags` and `probes`.
+typedef struct {
+  uint64_t headers[2][ALLSUM_MAX_RANKS];  // [parity][sender]: epoch << 32 | digest
+  uint32_t epochs[ALLSUM_GRID_BLOCKS];    // advance by two a launch; odd while the block runs
+  uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
+  uint32_t failed;
+  uint32_t reporters;  // elects the thread that fills in the record
+  uint32_t probes[ALLSUM_MAX_RANKS];
+} allsum_control;
+
+// What the ranks must agree on about a call. The header carries its digest.
+typedef struct {
+  uint64_t number;
+  uint64_t tokens;
+  uint64_t hidden;
+  uint64_t options;
+} allsum_signature;
+
+enum {
+  ALLSUM_ALARM_ABORT = 1 << ALLSUM_MAX_RANKS,  // lower bits: that rank has died or left
+  ALLSUM_STOPPED_BY_PEER = 100,                // a status: the cause is in another rank's record
+  ALLSUM_NO_RANK = ALLSUM_MAX_RANKS,
+};
+
+// A rank's status record, in host memory. Hosts raise `alarm`; the device writes the rest, once.
+typedef struct {
+  uint32_t alarm;
+  uint32_t status;
+  uint32_t culprit;
+  uint32_t bad_probes;  // bit r: rank r's store was lost; bit 16 + r: a load from it was wrong
+  allsum_signature call;
+} allsum_record;
+
+// A caller's tensor, seen as dense bytes: byte i lies in the caller's row (i + phase) / width.
+typedef struct {
+  char *data;  // NULL if absent
+  int64_t stride;
+  uint32_t width;
+  uint32_t phase;
+  uint32_t vector_rows;  // this many leading kernel rows are whole, aligned packets
+} allsum_tensor;
+
+typedef struct {
+  allsum_tensor values;
+  float offset;
+} allsum_weight;
+
+typedef struct {
+  allsum_tensor residual;
+  allsum_tensor residual_out;
+  allsum_tensor bias;
+  allsum_weight weight;
+  allsum_weight pre_weight;
+  float hidden;
+  float eps;
+} allsum_norm_args;
+
+enum {
+  ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
+  ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to `sources[rank]`
+  ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
+  ALLSUM_DO_PRE_NORM = 1 << 3,
+  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 4,  // fp32 weights on a 16-bit tensor
+};
+
+// One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits the
+// grid. Fields stand in the order of use, since each cold line of arguments costs time.
+typedef struct {
+  allsum_control *control;
+  uint32_t rank;
+  uint32_t ranks;
+  uint32_t digest;
+  uint32_t steps;  // ALLSUM_DO_*
+  uint32_t rows;
+  uint32_t row_packets;
+  uint32_t last_row_packets;
+  uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
+  uint32_t buffer_bytes;   // the odd launches' buffer follows it
+  uint32_t epoch_words;
+  uint32_t row_bytes;
+  uint32_t bytes;
+  allsum_tensor input;
+  allsum_tensor output;
+  char *workspaces[ALLSUM_MAX_RANKS];
+  allsum_norm_args norm;
+  char *sources[ALLSUM_MAX_RANKS];
+  char *sinks[ALLSUM_MAX_RANKS];
+  allsum_record *record;
+  uint32_t timeout_ms;
+  allsum_signature call;
+} allsum_kernel_args;
+
+#endif  // ALLSUM_KERNELS_LAYOUT_H
