@@ -1,3 +1,5 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("//tools/bazel:archive.bzl", "complete_archive")
 load("//tools/bazel:cuda.bzl", "cuda_archs_flag")
 
 package(default_visibility = ["//visibility:public"])
@@ -10,4 +12,68 @@ cuda_archs_flag(
         "100",
         "120",
     ],
+)
+
+filegroup(
+    name = "allsum",
+    srcs = [
+        "liballsum.a",
+        "liballsum.so",
+        "liballsum.so.0",
+    ],
+)
+
+# For `deps`: the public header with one library or the other.
+cc_library(
+    name = "shared",
+    srcs = ["liballsum.so.0"],
+    deps = ["//include:allsum_h"],
+)
+
+cc_library(
+    name = "static",
+    srcs = ["liballsum.a"],
+    linkopts = [
+        "-ldl",
+        "-pthread",
+    ],
+    deps = [
+        "//include:allsum_h",
+        "@numa",
+    ],
+)
+
+complete_archive(
+    name = "archive",
+    out = "liballsum.a",
+    deps = [
+        "//csrc/comm",
+        "//csrc/ipc:libcuda",
+        "//csrc/kernels:images",
+    ],
+)
+
+cc_binary(
+    name = "liballsum.so.0",
+    additional_linker_inputs = [
+        "liballsum.a",
+        "//tools/bazel:exports.map",
+    ],
+    linkopts = [
+        "-Wl,--whole-archive,$(location liballsum.a),--no-whole-archive",
+        "-Wl,--version-script=$(location //tools/bazel:exports.map)",
+        "-Wl,-soname,liballsum.so.0",
+        "-Wl,-z,defs",
+        "-ldl",
+        "-pthread",
+    ],
+    linkshared = True,
+    deps = ["@numa"],
+)
+
+genrule(
+    name = "linker_name",
+    srcs = ["liballsum.so.0"],
+    outs = ["liballsum.so"],
+    cmd = "cp $< $@",
 )

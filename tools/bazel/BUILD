@@ -1,1 +1,5 @@
-exports_files(["install.sh", "pins.txt"])
+exports_files([
+    "exports.map",
+    "install.sh",
+    "pins.txt",
+])
