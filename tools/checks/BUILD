@@ -9,7 +9,7 @@ LIBRARY = "//:liballsum.so.0"
 script_test(
     name = "architectures_test",
     args = ["architectures"],
-    files = [
+    path_args = [
         LIBRARY,
         "@cuobjdump",
     ],
@@ -20,14 +20,14 @@ script_test(
 script_test(
     name = "dependencies_test",
     args = ["dependencies"],
-    files = [LIBRARY],
+    path_args = [LIBRARY],
     script = "library_test.sh",
 )
 
 script_test(
     name = "exports_test",
     args = ["exports"],
-    files = [
+    path_args = [
         LIBRARY,
         "//include:allsum.h",
     ],
@@ -37,14 +37,14 @@ script_test(
 script_test(
     name = "size_test",
     args = ["size"],
-    files = [LIBRARY],
+    path_args = [LIBRARY],
     script = "library_test.sh",
 )
 
 script_test(
     name = "pdl_order_test",
     timeout = "moderate",
-    files = [
+    path_args = [
         "@cuobjdump",
         LIBRARY,
     ],
@@ -53,11 +53,11 @@ script_test(
 
 script_test(
     name = "pdl_samples_test",
-    files = [
+    path_args = [
         "pdl_order.py",
-        "pdl_samples.cu",
-        ":pdl_samples.fatbin",
         "@cuobjdump",
+        ":pdl_samples.fatbin",
+        "pdl_samples.cu",
     ],
     script = "pdl_samples_test.sh",
 )
