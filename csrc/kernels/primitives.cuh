@@ -3,7 +3,8 @@
 //
 // Beyond it, kernels use only threadIdx, blockIdx, blockDim, gridDim, min and max. They reach global
 // memory through these loads and stores alone: nvcc moves plain loads above the PDL wait.
-#pragma once
+#ifndef ALLSUM_KERNELS_PRIMITIVES_CUH
+#define ALLSUM_KERNELS_PRIMITIVES_CUH
 
 #include <stdint.h>
 
@@ -224,3 +225,5 @@ ALLSUM_DEVICE uint32_t add_bf16x2(uint32_t a, uint32_t b) {
   asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(0x3F803F80), "r"(b));
   return sum;
 }
+
+#endif  // ALLSUM_KERNELS_PRIMITIVES_CUH
