@@ -1,0 +1,57 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":image.bzl", "SIM_COPTS", "sim_image")
+
+KERNELS = [
+    "probe",
+    "pull_one_shot",
+    "pull_two_shot",
+    "push_one_shot",
+    "push_two_shot",
+]
+
+# The rig's other back end: a program links this in place of //tools/rig:gpu.
+cc_library(
+    name = "sim",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":machine",
+        "//csrc/comm",
+    ] + [":allsum_image_" + kernel for kernel in KERNELS],
+)
+
+[sim_image(
+    name = "allsum_image_" + kernel,
+    src = "//csrc/kernels:%s.cu" % kernel,
+    deps = ["//csrc/kernels:headers"],
+) for kernel in KERNELS]
+
+cc_library(
+    name = "primitives",
+    hdrs = ["device.h"],
+    textual_hdrs = ["primitives.h"],
+    visibility = ["//visibility:public"],
+    deps = ["//csrc/kernels:primitives"],
+)
+
+# The simulator without the library's kernels.
+cc_library(
+    name = "machine",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = ["sim.h"],
+    ),
+    hdrs = ["sim.h"],
+    copts = SIM_COPTS,
+    linkopts = [
+        "-Wl,--wrap=clock_gettime,--wrap=nanosleep",
+        "-Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock",
+        "-lm",
+        "-pthread",
+    ],
+    visibility = [":__subpackages__"],
+    deps = ["//tools/rig"],
+    alwayslink = True,
+)

@@ -1,0 +1,51 @@
+#include "tests/sim/engine.h"
+
+#include "tests/sim/baton.h"
+#include "tests/sim/grid.h"
+#include "tests/sim/queue.h"
+#include "tests/sim/sanitizers.h"
+#include "tests/sim/warps.h"
+#include "tools/rig/backend.h"
+
+// Returns whether the next turn has work already.
+static bool take_turn(void) {
+  sim_advance_streams();
+  sim_admit_blocks();
+  sim_run_warps();
+  bool busy = sim_admit_blocks();
+  busy |= sim_trickle_stores();
+  busy |= sim_advance_streams();
+  return busy || sim_warps_are_ready();
+}
+
+// Any rank falls behind now and then; the machine's stalled one does so often.
+static uint64_t draw_stall(void) {
+  const sim_machine *machine = &sim_world->machine;
+  if (machine->stall.seconds > 0 && machine->stall.process == sim_process && sim_one_in(2)) {
+    return (uint64_t)(machine->stall.seconds * (double)SIM_SECOND);
+  }
+  return sim_one_in(32) ? sim_random(100 * SIM_MICROSECOND) : 0;
+}
+
+static void rest(bool busy) {
+  if (busy) {
+    sim_spend(1 + sim_random(4 * SIM_MICROSECOND));
+  } else if (sim_nap_end() != SIM_NEVER) {
+    sim_idle_until(sim_nap_end(), false);
+  } else {
+    sim_idle_until(sim_next_slow_check(), true);
+  }
+  uint64_t stall = draw_stall();
+  if (stall && !sim_world->overdue) sim_spend(stall);
+}
+
+void *sim_run_engine(void *unused) {
+  (void)unused;
+  sim_hide_from_tsan();
+  sim_warps_init();
+  while (!sim_world->overdue) rest(take_turn());
+  sim_report_threads();
+  sim_report_streams();
+  sim_report_grids();
+  rig_exit(RIG_KILLED);
+}

@@ -1,0 +1,92 @@
+// Streams: queues of operations that the engine works through.
+#ifndef ALLSUM_SIM_QUEUE_H
+#define ALLSUM_SIM_QUEUE_H
+
+#include <cuda.h>
+
+#include "tests/sim/grid.h"
+
+// A point in a stream, reached once `count` of its operations are complete.
+typedef struct {
+  CUstream stream;
+  uint64_t count;
+} sim_mark;
+
+// Rows of bytes. A side that is not on the device is host memory, which needs no checks.
+typedef struct {
+  char *to;
+  const char *from;
+  size_t to_pitch, from_pitch, width, height;
+  bool to_device, from_device;
+} sim_copy;
+
+typedef enum {
+  SIM_OP_KERNEL,
+  SIM_OP_COPY,
+  SIM_OP_FILL,
+  SIM_OP_WAIT,
+  SIM_OP_STAMP,
+  SIM_OP_MAP,      // stream-ordered memory becomes usable
+  SIM_OP_UNMAP,    // and unusable, until its graph runs again
+  SIM_OP_RELEASE,  // or for good
+} sim_op_kind;
+
+typedef struct sim_op {
+  struct sim_op *next;
+  sim_op_kind kind;
+  bool pdl;
+  sim_grid *grid;  // once a kernel has started
+  union {
+    sim_launch launch;
+    sim_copy copy;  // without `from`, the payload is the source
+    struct {
+      char *to;
+      uint8_t value;
+      size_t bytes;
+    } fill;
+    sim_mark awaited;
+    uint64_t *stamp;  // gets the time
+    sim_region *region;
+  };
+  size_t payload_bytes;
+  _Alignas(16) char payload[];  // a kernel's arguments, or the bytes of an upload
+} sim_op;
+
+typedef struct {
+  sim_op *first, *last;
+} sim_ops;
+
+struct CUstream_st {
+  CUstream next;  // in the list of all the process's streams, which are never freed
+  CUstream next_busy;
+  const sim_viewer *viewer;
+  uint64_t id;
+  bool destroyed;
+  CUstream legacy;  // the context's stream 0, unless this one is non-blocking
+  CUgraph capture;
+  sim_ops ops;
+  uint64_t enqueued, completed;
+};
+
+CUstream sim_new_stream(const sim_viewer *viewer);
+CUstream sim_first_stream(void);
+
+// A copy of `op` and the payload, for sim_append.
+sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes);
+void sim_append(sim_ops *ops, sim_op *op);
+
+// Takes over `op`, and orders it with stream 0 as CUDA does.
+void sim_enqueue(CUstream stream, sim_op *op);
+void sim_enqueue_wait(CUstream stream, sim_mark mark);
+
+static inline sim_mark sim_end_of(CUstream stream) { return (sim_mark){stream, stream->enqueued}; }
+
+bool sim_is_reached(sim_mark mark);
+void sim_wait_for_mark(sim_mark mark, const char *call);
+void sim_wait_for_gpu(const sim_viewer *viewer, const char *call);
+
+// For the engine. Returns whether another call might get further.
+bool sim_advance_streams(void);
+void sim_report_streams(void);
+
+#endif  // ALLSUM_SIM_QUEUE_H
