@@ -35,7 +35,7 @@ def main() -> None:
             if argument not in GCC_ONLY_OPTIONS
         ]
         source = arguments[arguments.index("-c") + 1]
-        if not source.startswith("bazel-out/"):
+        if source.endswith((".c", ".cc")):
             commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}
     (ROOT / "compile_commands.json").write_text(json.dumps(list(commands.values()), indent=1))
     print(*commands, sep="\n")
