@@ -1,0 +1,111 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+load("//tools/bazel:cuda.bzl", "cuda_image")
+
+# The plug-ins under peers/ need downloads, so peers/build.sh builds them, not Bazel.
+
+cc_library(
+    name = "interfaces",
+    hdrs = [
+        "contender.h",
+        "kernels.h",
+    ],
+    deps = ["//include:allsum_h"],
+)
+
+cuda_image(
+    name = "local_image",
+    src = "local.cu",
+    deps = [":interfaces"],
+)
+
+cuda_image(
+    name = "tensors_image",
+    src = "tensors.cu",
+    deps = [":interfaces"],
+)
+
+cc_library(
+    name = "reporting",
+    srcs = [
+        "options.c",
+        "report.c",
+        "results.c",
+    ],
+    hdrs = [
+        "options.h",
+        "report.h",
+        "results.h",
+    ],
+    linkopts = ["-lm"],
+    deps = ["//include:allsum_h"],
+)
+
+cc_library(
+    name = "timing",
+    srcs = [
+        "allsum_contender.c",
+        "local.c",
+        "nccl_contender.c",
+        "tensors.c",
+        "timing.c",
+        "world.c",
+    ],
+    hdrs = [
+        "allsum_contender.h",
+        "local.h",
+        "nccl_contender.h",
+        "tensors.h",
+        "timing.h",
+        "world.h",
+    ],
+    linkopts = ["-ldl"],
+    deps = [
+        ":interfaces",
+        ":local_image",
+        ":tensors_image",
+        "//tools/reference",
+        "//tools/rig",
+        "//tools/rig:gpu",
+        "//tools/rig:nccl",
+    ],
+)
+
+cc_binary(
+    name = "allsum_bench",
+    srcs = [
+        "heat.c",
+        "heat.h",
+        "host_time.c",
+        "host_time.h",
+        "main.c",
+        "measure.c",
+        "measure.h",
+        "roster.c",
+        "roster.h",
+    ],
+    deps = [
+        ":reporting",
+        ":timing",
+        "//tools/reference",
+        "//tools/rig",
+    ],
+)
+
+cc_binary(
+    name = "decode_loop",
+    srcs = ["decode_loop.c"],
+    deps = [
+        ":reporting",
+        ":timing",
+        "//tools/reference",
+    ],
+)
+
+sh_test(
+    name = "report_test",
+    size = "small",
+    srcs = ["report_test.sh"],
+    args = ["$(rootpath :allsum_bench)"],
+    data = [":allsum_bench"],
+)

@@ -1,0 +1,64 @@
+// What the benchmark asks of an all-reduce. Built-in contenders and peer plug-ins both implement
+// it.
+//
+// A contender that fails prints why and exits; the benchmark then starts new ranks for the next
+// one.
+#ifndef ALLSUM_BENCH_CONTENDER_H
+#define ALLSUM_BENCH_CONTENDER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "allsum.h"
+
+#define BENCH_EPS 1e-5F
+
+// Programmatic dependent launch, and when the kernel lets the next one start.
+typedef enum { BENCH_PDL_OFF, BENCH_PDL_LATE, BENCH_PDL_EARLY } bench_pdl;
+
+// One rank's view of the run.
+typedef struct bench_world {
+  int rank;
+  int size;
+  int ranks_per_gpu;
+  int sms;           // this rank's budget
+  int max_blocks;    // the user's limit, already applied to `sms`, or 0
+  size_t max_bytes;  // of any tensor
+  allsum_stream stream;
+  void *rig;  // the rig_rank
+  // Collective. Maps a zeroed buffer of every rank, until the contender has been closed.
+  void (*share)(const struct bench_world *world, size_t bytes, void **buffers);
+} bench_world;
+
+// Dense tensors. With `norm`, output = rmsnorm(residual_out = sum + residual) * weight.
+typedef struct {
+  allsum_dtype dtype;
+  bool norm;
+  size_t tokens;
+  size_t hidden;
+  size_t bytes;
+  void *input;
+  void *output;
+  void *residual;
+  void *residual_out;
+  void *weight;
+} bench_call;
+
+typedef enum {
+  BENCH_UNSUPPORTED,    // nothing was launched; all ranks say the same
+  BENCH_DONE,           // the whole call, its norm included
+  BENCH_SUM_IN_OUTPUT,  // the benchmark adds the norm, if there is one
+  BENCH_SUM_IN_INPUT,   // the same, for a kernel that works in place
+} bench_outcome;
+
+typedef struct {
+  const char *const *variants;  // their names, then NULL
+  // Collective. May replace the call's input and output by registered buffers of `max_bytes`.
+  void (*open)(const bench_world *world, bench_call *call);
+  // Enqueues one call. A setting's first call is eager, and made while all ranks are idle.
+  bench_outcome (*run)(const bench_call *call, int variant, bench_pdl pdl);
+  void (*print_plan)(const bench_call *call);  // may be NULL
+  void (*close)(void);                         // may be NULL
+} bench_contender;
+
+#endif  // ALLSUM_BENCH_CONTENDER_H

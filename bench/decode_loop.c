@@ -1,0 +1,234 @@
+// The tensor-parallel decode step of a Llama-70B, as one CUDA graph: four cuBLAS GEMMs and two
+// fused all-reduces a layer. It times the step with allsum and with NCCL, and checks that they
+// agree.
+//
+// Attention and the activation are left out: the next GEMM reads the first columns of the last.
+#include <dlfcn.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench/allsum_contender.h"
+#include "bench/local.h"
+#include "bench/nccl_contender.h"
+#include "bench/options.h"
+#include "bench/tensors.h"
+#include "bench/timing.h"
+#include "tools/reference/reference.h"
+
+enum { HIDDEN = 8192, QKV = 10240, FEED_FORWARD = 28672, LAYERS = 8 };
+enum { ELEMENT_BYTES = 2, WORKSPACE_BYTES = 32 << 20, REPLAYS = 15, DEADLINE_S = 120 };
+
+// Rounding in another order stays well below this, and a lost rank far above.
+static const double max_relative_difference = 0.05;
+
+// ---- cuBLAS, loaded at run time so that building needs no more than the compiler
+// -----------------
+
+enum { CUBLAS_OP_N = 0, CUBLAS_OP_T = 1, BF16 = 14, COMPUTE_32F = 68, GEMM_DEFAULT = -1 };
+
+static struct {
+  void *handle;
+  int (*Create_v2)(void **handle);
+  int (*SetStream_v2)(void *handle, CUstream stream);
+  int (*SetWorkspace_v2)(void *handle, void *workspace, size_t bytes);
+  int (*SetSmCountTarget)(void *handle, int sms);
+  int (*GemmEx)(void *handle, int op_a, int op_b, int m, int n, int k, const void *alpha,
+                const void *a, int a_type, int lda, const void *b, int b_type, int ldb,
+                const void *beta, void *c, int c_type, int ldc, int compute_type, int algorithm);
+} cublas;
+
+static void check_cublas(int status) {
+  if (status != 0) bench_fail("cuBLAS gave status %d", status);
+}
+
+static void *cublas_call(const char *name) {
+  void *library = dlopen("libcublas.so.13", RTLD_NOW);
+  if (!library) library = dlopen("libcublas.so.12", RTLD_NOW);
+  void *call = library ? dlsym(library, name) : NULL;
+  if (!call) bench_fail("This needs libcublas.so.13 or .12 on the library path: %s", dlerror());
+  return call;
+}
+
+static void load_cublas(const bench_world *world) {
+  cublas.Create_v2 = cublas_call("cublasCreate_v2");
+  cublas.SetStream_v2 = cublas_call("cublasSetStream_v2");
+  cublas.SetWorkspace_v2 = cublas_call("cublasSetWorkspace_v2");
+  cublas.SetSmCountTarget = cublas_call("cublasSetSmCountTarget");
+  cublas.GemmEx = cublas_call("cublasGemmEx");
+  check_cublas(cublas.Create_v2(&cublas.handle));
+  check_cublas(cublas.SetStream_v2(cublas.handle, world->stream));
+  check_cublas(cublas.SetWorkspace_v2(cublas.handle, rig_alloc(WORKSPACE_BYTES), WORKSPACE_BYTES));
+  check_cublas(cublas.SetSmCountTarget(cublas.handle, world->sms));
+}
+
+// ---- The model
+// -----------------------------------------------------------------------------------
+
+typedef struct {
+  void *weights;  // `outputs` rows of `inputs`
+  int inputs;
+  int outputs;
+  float scale;  // keeps the activations near 1
+} linear_map;
+
+// Each rank has some columns of `up`, and the matching rows of `down`.
+typedef struct {
+  linear_map up;
+  linear_map down;
+} half_layer;
+
+typedef struct {
+  bench_world world;
+  half_layer blocks[2 * LAYERS];
+  void *wide;       // between a block's two GEMMs
+  bench_call call;  // its input is a block's partial result, and its output the next block's input
+} model_shard;
+
+static void *random_tensor(size_t count, uint32_t seed) {
+  void *tensor = rig_alloc(count * ELEMENT_BYTES);
+  bench_fill(ALLSUM_BFLOAT16, tensor, count, seed);
+  return tensor;
+}
+
+static linear_map random_linear(int inputs, int outputs, int shards, uint32_t seed) {
+  return (linear_map){random_tensor((size_t)inputs * (size_t)outputs, seed), inputs, outputs,
+                      sqrtf(3.0F / (float)(inputs * shards))};
+}
+
+static void build_model(model_shard *model, size_t tokens) {
+  const int ranks = model->world.size;
+  uint32_t seed = BENCH_FREE_SEED + 1 + 4 * LAYERS * (uint32_t)model->world.rank;
+  for (int i = 0; i < 2 * LAYERS; i++) {
+    bool attention = i % 2 == 0;
+    int up = (attention ? QKV : 2 * FEED_FORWARD) / ranks;
+    int down = (attention ? HIDDEN : FEED_FORWARD) / ranks;
+    model->blocks[i].up = random_linear(HIDDEN, up, 1, seed++);
+    model->blocks[i].down = random_linear(down, HIDDEN, ranks, seed++);
+  }
+  size_t bytes = tokens * HIDDEN * ELEMENT_BYTES;
+  void *residual = rig_alloc(bytes);
+  model->wide = rig_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
+  model->call = (bench_call){.dtype = ALLSUM_BFLOAT16,
+                             .norm = true,
+                             .tokens = tokens,
+                             .hidden = HIDDEN,
+                             .bytes = bytes,
+                             .input = rig_alloc(bytes),
+                             .output = rig_alloc(bytes),
+                             .residual = residual,
+                             .residual_out = residual,
+                             .weight = random_tensor(HIDDEN, BENCH_WEIGHT_SEED)};
+}
+
+static void apply(const linear_map *linear, const void *x, int x_stride, void *y, size_t tokens) {
+  const float zero = 0;
+  check_cublas(cublas.GemmEx(cublas.handle, CUBLAS_OP_T, CUBLAS_OP_N, linear->outputs, (int)tokens,
+                             linear->inputs, &linear->scale, linear->weights, BF16, linear->inputs,
+                             x, BF16, x_stride, &zero, y, BF16, linear->outputs, COMPUTE_32F,
+                             GEMM_DEFAULT));
+}
+
+// With no contender, each rank normalises its own partial result.
+static void all_reduce_and_norm(const bench_contender *contender, const bench_call *call,
+                                bench_pdl pdl) {
+  bench_outcome outcome = contender ? contender->run(call, 0, pdl) : BENCH_SUM_IN_INPUT;
+  if (outcome == BENCH_UNSUPPORTED) outcome = contender->run(call, 0, BENCH_PDL_OFF);
+  if (outcome == BENCH_DONE) return;
+  const void *sum = outcome == BENCH_SUM_IN_INPUT ? call->input : call->output;
+  bench_local_run(call, sum, bench_local_usual(call), pdl);
+}
+
+static void enqueue_step(const model_shard *model, const bench_contender *contender) {
+  const bench_call *call = &model->call;
+  bench_pdl pdl = bench_has_pdl(&model->world) ? BENCH_PDL_LATE : BENCH_PDL_OFF;
+  bench_fill(call->dtype, call->output, call->tokens * HIDDEN, BENCH_FREE_SEED);
+  bench_fill(call->dtype, call->residual, call->tokens * HIDDEN, BENCH_RESIDUAL_SEED);
+  for (const half_layer *block = model->blocks; block < model->blocks + 2L * LAYERS; block++) {
+    apply(&block->up, call->output, HIDDEN, model->wide, call->tokens);
+    apply(&block->down, model->wide, block->up.outputs, call->input, call->tokens);
+    all_reduce_and_norm(contender, call, pdl);
+  }
+}
+
+// ---- The comparison
+// ------------------------------------------------------------------------------
+
+// Returns the step's output, for the caller to free.
+static void *time_step(model_shard *model, const char *name, const bench_contender *contender) {
+  const bench_world *world = &model->world;
+  if (contender) contender->open(world, &model->call);
+  enqueue_step(model, contender);  // libraries finish setting up in their first call
+  RIG_CU(StreamSynchronize, world->stream);
+  rig_begin_capture(world->stream);
+  enqueue_step(model, contender);
+  bench_time time = bench_time_graph(world, rig_end_capture(world->stream), LAYERS, REPLAYS);
+  if (world->rank == 0)
+    printf("  %-12s %8.1f us a layer, spread %.1f\n", name, time.us, time.spread_us);
+
+  void *output = malloc(model->call.bytes);
+  if (!output) bench_fail("out of memory");
+  rig_download(output, model->call.output, model->call.bytes, world->stream);
+  if (contender && contender->close) contender->close();
+  return output;
+}
+
+static double relative_difference(const void *a, const void *b, size_t count) {
+  double differences = 0;
+  double squares = 0;
+  for (size_t i = 0; i < count; i++) {
+    double x = ref_get(ALLSUM_BFLOAT16, a, i);
+    double y = ref_get(ALLSUM_BFLOAT16, b, i);
+    differences += (x - y) * (x - y);
+    squares += y * y;
+  }
+  double ratio = sqrt(differences / squares);
+  return isnan(ratio) ? INFINITY : ratio;
+}
+
+static int run_rank(rig_rank *self, void *arg) {
+  const size_t tokens = *(const size_t *)arg;
+  model_shard model = {.world = bench_world_of(self, 0, tokens * HIDDEN * ELEMENT_BYTES)};
+  char machine[128];
+  bench_describe_machine(&model.world, machine, sizeof machine);
+  if (self->rank == 0) printf("%d ranks on %s, %zu tokens\n", self->size, machine, tokens);
+  bench_tensors_load(&model.world);
+  bench_local_load(&model.world, false);
+  load_cublas(&model.world);
+  build_model(&model, tokens);
+
+  free(time_step(&model, "no exchange", NULL));
+  void *with_allsum = time_step(&model, "allsum", bench_allsum(&(bench_allsum_setup){0}));
+  void *with_nccl = time_step(&model, "NCCL + norm", &bench_nccl);
+  bench_nccl_unload();
+
+  double difference = rig_max(self, relative_difference(with_allsum, with_nccl, tokens * HIDDEN));
+  bool agree = difference <= max_relative_difference;
+  if (self->rank == 0) {
+    printf("  The outputs %s: they differ by %.2f%%.\n", agree ? "agree" : "DISAGREE",
+           100 * difference);
+  }
+  free(with_allsum);
+  free(with_nccl);
+  return agree ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+  (void)setvbuf(stdout, NULL, _IOLBF, 0);
+  int ranks = 4;
+  size_t tokens = 8;
+  for (int i = 1; i < argc; i += 2) {
+    if (i + 1 < argc && strcmp(argv[i], "--ranks") == 0) {
+      ranks = bench_parse_number(argv[i], argv[i + 1], 1, ALLSUM_MAX_RANKS);
+    } else if (i + 1 < argc && strcmp(argv[i], "--tokens") == 0) {
+      tokens = (size_t)bench_parse_number(argv[i], argv[i + 1], 1, 8192);
+    } else {
+      printf("Usage: decode_loop [--ranks 4] [--tokens 8]\n");
+      return strcmp(argv[i], "--help") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+  }
+  if (HIDDEN % ranks != 0) bench_fail("--ranks takes 1, 2, 4, 8 or 16, not %d.", ranks);
+  if (rig_count_gpus() == 0) bench_fail("decode_loop needs an NVIDIA GPU and its driver.");
+  return rig_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
+}

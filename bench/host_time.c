@@ -1,0 +1,34 @@
+#include "bench/host_time.h"
+
+#include "bench/local.h"
+
+// A batch is far too short to fill the launch queue, which would make the host wait for the device.
+enum { BATCHES = 101, BATCH_CALLS = 64 };
+
+static double start_batch(const bench_world *world) {
+  RIG_CU(StreamSynchronize, world->stream);
+  rig_barrier(world->rig);
+  return rig_seconds();
+}
+
+static double end_batch(const bench_world *world, double start) {
+  return rig_max(world->rig, 1e6 * (rig_seconds() - start) / BATCH_CALLS);
+}
+
+bench_host_time bench_measure_host(const bench_world *world, const bench_contender *contender,
+                                   const bench_call *call) {
+  CUfunction empty = bench_empty_kernel();
+  int unused = 0;
+  double calls_us[BATCHES];
+  double launches_us[BATCHES];
+  for (int batch = 0; batch < BATCHES; batch++) {
+    double start = start_batch(world);
+    for (int i = 0; i < BATCH_CALLS; i++) contender->run(call, 0, BENCH_PDL_OFF);
+    calls_us[batch] = end_batch(world, start);
+
+    start = start_batch(world);
+    for (int i = 0; i < BATCH_CALLS; i++) rig_launch(empty, 1, 32, &unused, false, world->stream);
+    launches_us[batch] = end_batch(world, start);
+  }
+  return (bench_host_time){bench_median(calls_us, BATCHES), bench_median(launches_us, BATCHES)};
+}

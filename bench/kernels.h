@@ -1,0 +1,51 @@
+// The arguments of the benchmark's own kernels.
+#ifndef ALLSUM_BENCH_KERNELS_H
+#define ALLSUM_BENCH_KERNELS_H
+
+#include <stdint.h>
+
+#include "bench/contender.h"
+
+// An element's value depends on its tensor's seed and its index alone. Rank r's input has seed r.
+enum { BENCH_RESIDUAL_SEED = 100, BENCH_WEIGHT_SEED, BENCH_FREE_SEED };
+
+typedef struct {
+  allsum_dtype dtype;
+  uint32_t seed;
+  void *tensor;
+  size_t count;
+} bench_fill_args;
+
+typedef struct {
+  bench_call call;
+  const void *result;
+  int first_rank;  // of those in the sum
+  int ranks;
+  uint32_t *wrong;  // counts elements
+} bench_verify_args;
+
+typedef struct {
+  const void *from;
+  void *to;
+  size_t packets;  // of 16 bytes
+  bool early_trigger;
+} bench_copy_args;
+
+typedef struct {
+  const void *sum;
+  const void *residual;
+  const void *weight;
+  void *residual_out;
+  void *output;
+  uint32_t tokens;
+  uint32_t row_packets;
+  uint32_t row_threads;  // whole warps
+  uint32_t block_rows;
+  float inverse_hidden;
+  bool early_trigger;
+} bench_norm_args;
+
+// Four packets a thread need more registers than a full block leaves.
+#define BENCH_NORM_MAX_THREADS(packets) ((packets) == 4 ? 512 : 1024)
+
+#endif  // ALLSUM_BENCH_KERNELS_H

@@ -1,0 +1,259 @@
+#include "bench/options.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "allsum.h"
+
+enum { EXIT_USAGE = 2, MAX_ELEMENTS = 1 << 28 };  // peers index with 32 bits
+
+const char *const bench_impl_names[] = {
+    "allsum", "allsum_zero_copy", "floor", "nccl", "nccl_symmetric", "vllm", "flashinfer",
+    "sglang", "sglang_zero_copy", NULL};
+const char *const bench_op_names[] = {"all_reduce", "rmsnorm", NULL};
+const char *const bench_dtype_names[] = {"fp16", "bf16", "fp32", NULL};
+
+static const char usage[] =
+    "Usage: allsum_bench [OPTION...]\n"
+    "Times allsum beside its peers. A LIST is separated by commas.\n"
+    "\n"
+    "  --ranks LIST     default 2,4,8\n"
+    "  --tokens LIST    default 1,4,16,64,128,256,512,2048,8192\n"
+    "  --hidden LIST    default 2880,4096,7168,8192\n"
+    "  --dtype LIST     fp16, bf16, fp32; default bf16\n"
+    "  --op LIST        all_reduce, rmsnorm; default both\n"
+    "  --impl LIST      allsum, allsum_zero_copy, floor, nccl, nccl_symmetric, vllm, flashinfer,\n"
+    "                   sglang, sglang_zero_copy; default all\n"
+    "  --csv FILE       write each result as it comes\n"
+    "  --peers DIR      the plug-ins of bench/peers/build.sh; default: where it puts them\n"
+    "  --max-blocks N   limit every contender to N SMs a rank\n"
+    "  --forced         also time allsum under each algorithm and transfer\n"
+    "  --library LIST   also time these builds of liballsum.so\n"
+    "  --no-pdl         try no setting with programmatic dependent launch\n"
+    "  --misalign       offset allsum's input by one element\n"
+    "  --cold           empty the L2 cache before each call\n"
+    "  --host-time      also time an eager call on the host, against a bare launch\n"
+    "  --report LIST    time nothing; print the tables and the summary of these CSV files\n"
+    "  -v, --verbose    print every setting's time, and allsum's plan\n";
+
+__attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vfprintf(stderr, format, arguments);
+  va_end(arguments);
+  (void)fputs(". See --help.\n", stderr);
+  exit(EXIT_USAGE);
+}
+
+int bench_find_name(const char *const *names, const char *name) {
+  for (int i = 0; names[i]; i++) {
+    if (strcmp(names[i], name) == 0) return i;
+  }
+  return -1;
+}
+
+int bench_parse_number(const char *option, const char *text, int low, int high) {
+  char *end = NULL;
+  long number = strtol(text, &end, 10);
+  if (end == text || *end || number < low || number > high) {
+    refuse("%s takes whole numbers from %d to %d, not '%s'", option, low, high, text);
+  }
+  return (int)number;
+}
+
+static bench_words split(const char *option, char *list) {
+  bench_words words = {0};
+  while (list) {
+    const char *word = strsep(&list, ",");
+    if (!*word) refuse("%s has an empty item", option);
+    if (words.count == BENCH_MAX_LIST) refuse("%s takes at most %d items", option, BENCH_MAX_LIST);
+    words.at[words.count++] = word;
+  }
+  return words;
+}
+
+static void add_once(bench_numbers *numbers, int number) {
+  for (int i = 0; i < numbers->count; i++) {
+    if (numbers->at[i] == number) return;
+  }
+  numbers->at[numbers->count++] = number;
+}
+
+static bench_numbers parse_numbers(const char *option, char *list, int high) {
+  bench_words words = split(option, list);
+  bench_numbers numbers = {0};
+  for (int i = 0; i < words.count; i++) {
+    add_once(&numbers, bench_parse_number(option, words.at[i], 1, high));
+  }
+  return numbers;
+}
+
+static bench_numbers parse_names(const char *option, char *list, const char *const *names) {
+  bench_words words = split(option, list);
+  bench_numbers numbers = {0};
+  for (int i = 0; i < words.count; i++) {
+    int number = bench_find_name(names, words.at[i]);
+    if (number < 0) {
+      (void)fprintf(stderr, "%s takes ", option);
+      for (const char *const *name = names; *name; name++) (void)fprintf(stderr, "%s, ", *name);
+      refuse("not '%s'", words.at[i]);
+    }
+    add_once(&numbers, number);
+  }
+  return numbers;
+}
+
+static const char *join(const char *folder, const char *name) {
+  char *path = NULL;
+  if (asprintf(&path, "%s/%s", folder, name) < 0) abort();
+  return path;
+}
+
+// `bazel run` changes the working folder, and says what it was.
+static const char *absolute(const char *path) {
+  char here[PATH_MAX];
+  const char *folder = getenv("BUILD_WORKING_DIRECTORY");
+  if (!folder) folder = getcwd(here, sizeof here);
+  return path[0] == '/' || !folder ? path : join(folder, path);
+}
+
+static const char *readable(const char *option, const char *path) {
+  path = absolute(path);
+  if (access(path, R_OK) != 0) refuse("%s cannot read %s", option, path);
+  return path;
+}
+
+static bench_words parse_files(const char *option, char *list) {
+  bench_words files = split(option, list);
+  for (int i = 0; i < files.count; i++) files.at[i] = readable(option, files.at[i]);
+  return files;
+}
+
+static const char *default_peers(void) {
+  const char *cache = getenv("ALLSUM_CACHE");
+  if (cache) return join(cache, "peers");
+  cache = getenv("XDG_CACHE_HOME");
+  if (cache) return join(cache, "allsum/peers");
+  const char *home = getenv("HOME");
+  return join(home ? home : "", ".cache/allsum/peers");
+}
+
+static void check_shapes(const bench_options *options) {
+  bool norm = options->ops.count > 1 || options->ops.at[0] == 1;
+  for (int h = 0; h < options->hidden.count; h++) {
+    int hidden = options->hidden.at[h];
+    if (norm && hidden > ALLSUM_MAX_NORM_HIDDEN) {
+      refuse("--op rmsnorm takes --hidden up to %d, not %d", ALLSUM_MAX_NORM_HIDDEN, hidden);
+    }
+    for (int t = 0; t < options->tokens.count; t++) {
+      if (options->tokens.at[t] <= MAX_ELEMENTS / hidden) continue;
+      refuse("%d tokens of %d are more than %d elements", options->tokens.at[t], hidden,
+             MAX_ELEMENTS);
+    }
+  }
+}
+
+static void parse_option(bench_options *options, int letter, const char *typed) {
+  switch (letter) {
+    case 'r':
+      options->ranks = parse_numbers("--ranks", optarg, ALLSUM_MAX_RANKS);
+      break;
+    case 't':
+      options->tokens = parse_numbers("--tokens", optarg, MAX_ELEMENTS);
+      break;
+    case 'H':
+      options->hidden = parse_numbers("--hidden", optarg, MAX_ELEMENTS);
+      break;
+    case 'd':
+      options->dtypes = parse_names("--dtype", optarg, bench_dtype_names);
+      break;
+    case 'o':
+      options->ops = parse_names("--op", optarg, bench_op_names);
+      break;
+    case 'i':
+      options->impls = parse_names("--impl", optarg, bench_impl_names);
+      break;
+    case 'l':
+      options->libraries = parse_files("--library", optarg);
+      break;
+    case 'R':
+      options->reports = parse_files("--report", optarg);
+      break;
+    case 'c':
+      options->csv = absolute(optarg);
+      break;
+    case 'p':
+      options->peers = readable("--peers", optarg);
+      break;
+    case 'b':
+      options->max_blocks = bench_parse_number("--max-blocks", optarg, 1, 1024);
+      break;
+    case 'F':
+      options->forced = true;
+      break;
+    case 'P':
+      options->no_pdl = true;
+      break;
+    case 'M':
+      options->misalign = true;
+      break;
+    case 'C':
+      options->cold = true;
+      break;
+    case 'T':
+      options->host_time = true;
+      break;
+    case 'v':
+      options->verbose = true;
+      break;
+    case 'h':
+      (void)fputs(usage, stdout);
+      exit(EXIT_SUCCESS);
+    case ':':
+      refuse("%s needs a value", typed);
+    default:
+      refuse("There is no option %s", typed);
+  }
+}
+
+bench_options bench_parse_options(int argc, char **argv) {
+  static const struct option known[] = {
+      {"ranks", required_argument, NULL, 'r'},
+      {"tokens", required_argument, NULL, 't'},
+      {"hidden", required_argument, NULL, 'H'},
+      {"dtype", required_argument, NULL, 'd'},
+      {"op", required_argument, NULL, 'o'},
+      {"impl", required_argument, NULL, 'i'},
+      {"library", required_argument, NULL, 'l'},
+      {"report", required_argument, NULL, 'R'},
+      {"csv", required_argument, NULL, 'c'},
+      {"peers", required_argument, NULL, 'p'},
+      {"max-blocks", required_argument, NULL, 'b'},
+      {"forced", no_argument, NULL, 'F'},
+      {"no-pdl", no_argument, NULL, 'P'},
+      {"misalign", no_argument, NULL, 'M'},
+      {"cold", no_argument, NULL, 'C'},
+      {"host-time", no_argument, NULL, 'T'},
+      {"verbose", no_argument, NULL, 'v'},
+      {"help", no_argument, NULL, 'h'},
+      {0},
+  };
+  bench_options options = {.ranks = {3, {2, 4, 8}},
+                           .tokens = {9, {1, 4, 16, 64, 128, 256, 512, 2048, 8192}},
+                           .hidden = {4, {2880, 4096, 7168, 8192}},
+                           .dtypes = {1, {ALLSUM_BFLOAT16 - 1}},
+                           .ops = {2, {0, 1}},
+                           .peers = default_peers()};
+  for (int impl = 0; impl < BENCH_IMPLS; impl++) add_once(&options.impls, impl);
+  for (int letter = 0; (letter = getopt_long(argc, argv, ":vh", known, NULL)) != -1;) {
+    parse_option(&options, letter, argv[optind - 1]);
+  }
+  if (optind < argc) refuse("Unexpected argument '%s'", argv[optind]);
+  check_shapes(&options);
+  return options;
+}

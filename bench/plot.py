@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Plot the CSV of allsum_bench: latency against tokens, a panel per operation and rank count."""
+
+import argparse
+import csv
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
+
+# A library keeps its colour. Its line is dashed where it uses registered buffers.
+STYLES = {
+    "allsum": ("#0072b2", "-"),
+    "allsum_zero_copy": ("#0072b2", "--"),
+    "flashinfer": ("#d55e00", "-"),
+    "sglang": ("#cc79a7", "-"),
+    "sglang_zero_copy": ("#cc79a7", "--"),
+    "vllm": ("#e69f00", "--"),
+    "nccl": ("#009e73", "-"),
+    "nccl_symmetric": ("#009e73", "--"),
+    "floor": ("#777777", ":"),
+}
+TITLES = {"all_reduce": "All-reduce", "rmsnorm": "All-reduce + residual + RMSNorm"}
+
+
+@dataclass(frozen=True)
+class Row:
+    op: str
+    impl: str
+    ranks: int
+    tokens: int
+    us: float
+    gpu: str
+
+
+def read_rows(path: Path, hidden: int, dtype: str) -> list[Row]:
+    with path.open(newline="") as file:
+        return [
+            Row(r["op"], r["impl"], int(r["ranks"]), int(r["tokens"]), float(r["us"]), r["gpu"])
+            for r in csv.DictReader(file)
+            if int(r["hidden"]) == hidden and r["dtype"] == dtype and r["impl"] in STYLES
+        ]
+
+
+def draw_panel(axes: Axes, rows: list[Row]) -> None:
+    for impl, (colour, dashes) in STYLES.items():
+        points = sorted((row.tokens, row.us) for row in rows if row.impl == impl)
+        if not points:
+            continue
+        ours = impl.startswith("allsum")
+        axes.plot(
+            [tokens for tokens, _ in points],
+            [us for _, us in points],
+            label=impl,
+            color=colour,
+            linestyle=dashes,
+            linewidth=2.4 if ours else 1.2,
+            marker=".",
+            zorder=3 if ours else 2,
+        )
+    axes.set_xscale("log", base=2)
+    axes.set_yscale("log")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.3)
+
+
+def draw(rows: list[Row], title: str) -> Figure:
+    ops = [op for op in TITLES if any(row.op == op for row in rows)]
+    rank_counts = sorted({row.ranks for row in rows})
+    size = (max(4.2 * len(rank_counts), 8), 3.4 * len(ops) + 1)
+    figure = Figure(figsize=size, layout="constrained")
+    panels = figure.subplots(len(ops), len(rank_counts), sharex=True, squeeze=False)
+    legend: dict[str, Line2D] = {}
+    for op, line in zip(ops, panels, strict=True):
+        for ranks, axes in zip(rank_counts, line, strict=True):
+            draw_panel(axes, [row for row in rows if (row.op, row.ranks) == (op, ranks)])
+            axes.set_title(f"{TITLES[op]}, {ranks} ranks", fontsize=10)
+            legend |= {str(drawn.get_label()): drawn for drawn in axes.get_lines()}
+        line[0].set_ylabel("microseconds")
+    for axes in panels[-1]:
+        axes.set_xlabel("tokens")
+    figure.suptitle(f"{title}, {' / '.join(sorted({row.gpu for row in rows}))}")
+    figure.legend(handles=list(legend.values()), loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path)
+    parser.add_argument("image", type=Path, help="a .png, .svg or .pdf file to write")
+    parser.add_argument("--hidden", type=int, default=4096, help="default: %(default)s")
+    parser.add_argument("--dtype", default="bf16", help="default: %(default)s")
+    args = parser.parse_args()
+    try:
+        rows = read_rows(args.csv, args.hidden, args.dtype)
+    except OSError as error:
+        sys.exit(str(error))
+    except (KeyError, TypeError, ValueError) as error:
+        sys.exit(f"{args.csv} is not a CSV file of allsum_bench: {error!r}")
+    if not rows:
+        sys.exit(f"{args.csv} has no rows with hidden {args.hidden} and dtype {args.dtype}")
+    try:
+        draw(rows, f"Hidden {args.hidden}, {args.dtype}").savefig(args.image, dpi=130)
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

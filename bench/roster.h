@@ -1,0 +1,29 @@
+// Who takes part in a run.
+#ifndef ALLSUM_BENCH_ROSTER_H
+#define ALLSUM_BENCH_ROSTER_H
+
+#include "bench/allsum_contender.h"
+#include "bench/options.h"
+#include "bench/results.h"
+
+typedef struct {
+  char name[BENCH_NAME_BYTES];
+  bench_impl impl;
+  bench_allsum_setup allsum;
+} bench_entrant;
+
+typedef struct {
+  int count;
+  bench_entrant at[BENCH_IMPLS + 3 * BENCH_MAX_LIST];
+} bench_roster;
+
+// Leaves out, with a note, a peer whose plug-in has not been built.
+void bench_fill_roster(bench_roster *roster, const bench_options *options);
+
+bool bench_is_allsum(const bench_entrant *entrant);
+
+// Loads the entrant's plug-in if it has one. NULL for the floor.
+const bench_contender *bench_contender_of(const bench_entrant *entrant,
+                                          const bench_options *options);
+
+#endif  // ALLSUM_BENCH_ROSTER_H

@@ -1,0 +1,19 @@
+// Random tensors, and the check of a result against them. Both run on the device.
+#ifndef ALLSUM_BENCH_TENSORS_H
+#define ALLSUM_BENCH_TENSORS_H
+
+#include "bench/kernels.h"
+
+void bench_tensors_load(const bench_world *world);
+
+// Stream-ordered.
+void bench_fill(allsum_dtype dtype, void *tensor, size_t count, uint32_t seed);
+
+// Stream-ordered. Fills the call's outputs with NaN, so that no earlier result can pass.
+void bench_spoil_outputs(const bench_call *call);
+
+// Collective and blocking. Whether `result`, and `residual_out` after a norm, are right on every
+// rank, in up to 256 rows. Unless `exchanged`, the sum is the rank's own input.
+bool bench_verify(const bench_call *call, const void *result, bool exchanged);
+
+#endif  // ALLSUM_BENCH_TENSORS_H
