@@ -1,5 +1,7 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
 
+exports_files(["mps.sh"])
+
 sh_test(
     name = "mps_test",
     size = "small",

@@ -19,11 +19,18 @@ static bool can_serve(const allsum_variant *variant, int ranks) {
   return variant->ranks == 2 ? ranks == 2 : ranks <= variant->ranks;
 }
 
-bool allsum_variant_serves(const allsum_variant *variant, int ranks) {
+static bool serves(const allsum_variant *variant, int ranks) {
   if (variant->depth == ALLSUM_WIDE_DEPTH) return true;
   const allsum_variant *best = allsum_variants;
   while (best->exchange != variant->exchange || !can_serve(best, ranks)) best++;
   return variant->ranks == best->ranks;
+}
+
+void allsum_find_variants(uint32_t variants[ALLSUM_EXCHANGES], int ranks) {
+  _Static_assert(ALLSUM_VARIANTS <= 32, "each variant has a bit");
+  for (int i = 0; i < ALLSUM_VARIANTS; i++) {
+    if (serves(&allsum_variants[i], ranks)) variants[allsum_variants[i].exchange] |= 1U << i;
+  }
 }
 
 static allsum_status load(CUlibrary library, const char *name, CUfunction *function) {
@@ -86,7 +93,7 @@ allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *
   }
   for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) kernels->resident_blocks[size] = INT_MAX;
   for (int index = 0; index < ALLSUM_VARIANTS; index++) {
-    if (allsum_variant_serves(&allsum_variants[index], ranks)) {
+    if (serves(&allsum_variants[index], ranks)) {
       ALLSUM_TRY(load_variant(kernels, device, index));
     }
   }

@@ -33,8 +33,9 @@ enum { ALLSUM_ALL_VARIANTS(ALLSUM_VARIANT_INDEX) ALLSUM_VARIANTS };
 
 extern const allsum_variant allsum_variants[ALLSUM_VARIANTS];
 
-// Whether a communicator of this size uses the variant: the wide ones, and those that fit it best.
-bool allsum_variant_serves(const allsum_variant *variant, int ranks);
+// Sets a bit, by exchange, for each variant that a communicator of this size uses: the wide ones, and
+// those that fit it best.
+void allsum_find_variants(uint32_t variants[ALLSUM_EXCHANGES], int ranks);
 
 enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };
 

@@ -72,6 +72,7 @@ static void describe_tensors(allsum_kernel_args *args, const allsum_call *call, 
 static void describe_rows(allsum_kernel_args *args, chunk part) {
   args->bytes = part.bytes;
   args->row_bytes = part.row_bytes;
+  args->first_owner = part.first ? (uint32_t)(part.first / part.row_bytes % args->ranks) : 0;
   args->rows = (part.bytes + part.row_bytes - 1) / part.row_bytes;
   args->row_packets = (uint32_t)allsum_ceil_div(part.row_bytes, ALLSUM_PACKET_BYTES);
   args->last_row_packets =

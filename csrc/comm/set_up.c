@@ -74,10 +74,7 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
 static allsum_status agree_on_tuning(allsum_comm *comm) {
   allsum_terms *terms = &comm->terms;
   terms->regions = allsum_regions_of(comm->settings.workspace_bytes);
-  for (int i = 0; i < ALLSUM_VARIANTS; i++) {
-    const allsum_variant *variant = &allsum_variants[i];
-    if (allsum_variant_serves(variant, terms->ranks)) terms->variants[variant->exchange] |= 1U << i;
-  }
+  allsum_find_variants(terms->variants, terms->ranks);
   allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,
                         terms->regions);
   const char *profile = comm->settings.profile;

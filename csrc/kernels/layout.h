@@ -95,6 +95,7 @@ typedef struct {
   uint32_t last_row_packets;
   uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
+  uint32_t first_owner;    // two-shot: moves on with each chunk, which evens out the links' load
   uint32_t epoch_words;
   uint32_t row_bytes;
   uint32_t bytes;

@@ -40,7 +40,7 @@ template <class T, int Ranks, int Depth>
 ALLSUM_DEVICE void reduce_owned(const Args &args, Launch &launch, Tile tile, uint32_t inbox,
                                 int first, Batch<Depth> &batch) {
   ALLSUM_UNROLL_BY(1)
-  for (int mine = first; mine < Depth && has_packet(tile, mine); mine += args.ranks) {
+  for (int mine = first; mine < Depth && has_packet(tile, mine); mine += static_cast<int>(args.ranks)) {
     Packet own = batch.packet[0];
     FOR_EACH_PACKET(p, Depth) own = p == mine ? batch.packet[p] : own;
     Packet sum = reduce_and_forward<T, Ranks>(

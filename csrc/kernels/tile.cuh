@@ -59,7 +59,7 @@ ALLSUM_DEVICE bool has_packet(Tile tile, int p) {
 
 // Under two-shot, the slices that a warp meets are owned by each rank in turn, from this one on.
 ALLSUM_DEVICE uint32_t first_owner(const Args &args, int depth) {
-  return (team_index() + warp_in_team() * depth) % args.ranks;
+  return (args.first_owner + team_index() + warp_in_team() * depth) % args.ranks;
 }
 
 ALLSUM_DEVICE uint32_t next_owner(const Args &args, uint32_t owner) {

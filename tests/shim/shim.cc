@@ -14,7 +14,7 @@ namespace {
 
 std::jmp_buf test_end;  // C frames cannot be unwound by an exception
 pid_t test_thread;
-thread_local void (*end_this_rank)(int);
+thread_local void (*end_this_rank)();
 
 class CTest : public testing::Test {
  public:
@@ -48,7 +48,7 @@ void test_fail(const char *file, int line, const char *format, ...) {  // NOLINT
   va_end(arguments);
   if (end_this_rank != nullptr || gettid() != test_thread) {
     (void)std::fprintf(stderr, "%s:%d: Failure\n%s\n", file, line, message);
-    if (end_this_rank != nullptr) end_this_rank(EXIT_FAILURE);
+    if (end_this_rank != nullptr) end_this_rank();
     _exit(EXIT_FAILURE);
   }
   ADD_FAILURE_AT(file, line) << message;
@@ -60,7 +60,7 @@ void test_skip(const char *reason) {
   std::longjmp(test_end, 1);  // NOLINT(cert-err52-cpp)
 }
 
-void test_on_rank(void (*end_rank)(int)) { end_this_rank = end_rank; }
+void test_on_rank(void (*end_rank)()) { end_this_rank = end_rank; }
 
 int main(int argc, char **argv) {
   testing::InitGoogleTest(&argc, argv);

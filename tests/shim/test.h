@@ -19,7 +19,7 @@ __attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char *file,
 __attribute__((noreturn)) void test_skip(const char *reason);
 
 // Says how a failed check ends this thread's rank.
-void test_on_rank(void (*end_rank)(int result));
+void test_on_rank(void (*end_rank)(void));
 
 #ifdef __cplusplus
 }

@@ -1,9 +1,8 @@
 #include "tools/rig/device.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "tools/rig/backend.h"
+#include "tools/rig/ranks.h"
 
 rig_driver rig_cu;
 
@@ -12,13 +11,13 @@ void rig_check_cuda(CUresult result, const char *call, const char *file, int lin
   const char *name = "an unknown error";
   rig_cu.GetErrorName(result, &name);
   (void)fprintf(stderr, "%s:%d: %s gave %s\n", file, line, call, name);
-  rig_exit(EXIT_FAILURE);
+  rig_fail();
 }
 
 void rig_check_allsum(allsum_status status, const char *call, const char *file, int line) {
   if (status == ALLSUM_OK) return;
   (void)fprintf(stderr, "%s:%d: %s: %s\n", file, line, call, allsum_last_error());
-  rig_exit(EXIT_FAILURE);
+  rig_fail();
 }
 
 int rig_device_count(void) {

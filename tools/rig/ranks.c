@@ -20,6 +20,13 @@ struct rig_meeting {
   char messages[ALLSUM_MAX_RANKS][MESSAGE_BYTES];
 };
 
+static struct rig_meeting *this_meeting;  // in a rank's process
+
+void rig_fail(void) {
+  if (this_meeting) this_meeting->failed = true;
+  rig_exit(EXIT_FAILURE);
+}
+
 static int count_gpus(int index, void *arg) {
   (void)index, (void)arg;
   return rig_device_count();
@@ -33,6 +40,7 @@ int rig_count_gpus(void) {
 
 static int run_rank(int index, void *arg) {
   struct rig_meeting *meeting = arg;
+  this_meeting = meeting;
   int gpus = rig_device_count();
   if (gpus == 0) {
     (void)fprintf(stderr, "rank %d found no GPU\n", index);
@@ -84,7 +92,7 @@ int rig_all_gather(void *user, const void *mine, void *all, size_t bytes) {
 }
 
 double rig_max(rig_rank *self, double mine) {
-  double all[ALLSUM_MAX_RANKS];
+  double all[ALLSUM_MAX_RANKS] = {0};
   rig_all_gather(self, &mine, all, sizeof mine);
   for (int rank = 0; rank < self->size; rank++) mine = all[rank] > mine ? all[rank] : mine;
   return mine;

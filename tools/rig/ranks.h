@@ -25,6 +25,9 @@ int rig_run_ranks(int size, rig_rank_main main, void *arg, int deadline_s, int *
 // An allsum_all_gather_fn whose `user` is the rig_rank.
 int rig_all_gather(void *user, const void *mine, void *all, size_t bytes);
 
+// Ends this process as a failure, and with it the ranks that wait for it.
+_Noreturn void rig_fail(void);
+
 // Both end this process if another rank has failed.
 void rig_barrier(rig_rank *self);
 double rig_max(rig_rank *self, double mine);

@@ -1,0 +1,82 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
+package(default_testonly = True)
+
+# The tests that run on both back ends.
+cc_library(
+    name = "suite",
+    srcs = [
+        "arguments_test.c",
+        "failure_test.c",
+        "init_test.c",
+        "matrix_test.c",
+        "numerics_test.c",
+        "ordering_test.c",
+        "rendezvous_test.c",
+        "sequences_test.c",
+        "shapes_test.c",
+        "variants_test.c",
+    ],
+    deps = [
+        "//tests/harness",
+        "//tests/harness:probes_h",
+        "//tests/soak:sequences",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "sim_test",
+    size = "large",
+    srcs = ["machines_test.c"],
+    linkopts = ["-Wl,--wrap=allsum_version"],
+    shard_count = 2,
+    tags = ["sanitize"],
+    deps = [
+        ":suite",
+        "//tests/harness:sim",
+    ],
+)
+
+cc_binary(
+    name = "gpu_suite",
+    srcs = [
+        "device_test.c",
+        "nccl_test.c",
+    ],
+    deps = [
+        ":suite",
+        "//tests/harness:gpu",
+        "//tools/rig:nccl",
+    ],
+)
+
+sh_test(
+    name = "gpu_test",
+    srcs = ["run_on_gpu.sh"],
+    args = [
+        "$(rootpath //tools:mps.sh)",
+        "$(rootpath :gpu_suite)",
+    ],
+    data = [
+        ":gpu_suite",
+        "//tools:mps.sh",
+    ],
+    tags = ["exclusive"],
+)
+
+cc_test(
+    name = "host_test",
+    size = "small",
+    srcs = [
+        "plan_test.c",
+        "reference_test.c",
+        "settings_test.c",
+    ],
+    tags = ["sanitize"],
+    deps = [
+        "//tests/harness",
+        "//tests/sim",
+    ],
+)

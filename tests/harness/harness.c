@@ -1,0 +1,94 @@
+#include "tests/harness/harness.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { DEADLINE_S = 60 };
+
+#define MPS_FOLDER "CUDA_MPS_PIPE_DIRECTORY"
+
+void check_error(allsum_status got, allsum_status wanted, const char *words, const char *call,
+                 const char *file, int line) {
+  if (got == wanted && strstr(allsum_last_error(), words)) return;
+  test_fail(file, line, "%s\n  gave %s: %s\n  not %s: ...%s...", call, allsum_status_name(got),
+            got == ALLSUM_OK ? "" : allsum_last_error(), allsum_status_name(wanted), words);
+}
+
+static int run_body(rig_rank *self, void *body) {
+  test_on_rank(rig_fail);
+  (*(rank_body *)body)(self);
+  return 0;
+}
+
+void on_ranks_with_victim(int size, int victim, rank_body body) {
+  static int gpus = -1;
+  if (gpus < 0) gpus = rig_is_simulated() ? 1 : rig_count_gpus();
+  if (gpus == 0) SKIP("no GPU");
+  int results[ALLSUM_MAX_RANKS];
+  // A client that is killed can wreck an MPS server, so such ranks share the GPU without one.
+  char *mps = victim >= 0 && getenv(MPS_FOLDER) ? strdup(getenv(MPS_FOLDER)) : NULL;
+  if (mps) setenv(MPS_FOLDER, test_folder(), 1);
+  rig_run_ranks(size, run_body, &body, DEADLINE_S, results);
+  if (mps) setenv(MPS_FOLDER, mps, 1);
+  free(mps);
+  for (int rank = 0; rank < size; rank++) {
+    CHECKF(results[rank] == (rank == victim ? RIG_KILLED : 0), "rank %d of %d ended with %d", rank,
+           size, results[rank]);
+  }
+}
+
+void on_ranks(int size, rank_body body) { on_ranks_with_victim(size, -1, body); }
+
+size_t scaled(size_t on_gpu, size_t on_simulator) { return rig_is_simulated() ? on_simulator : on_gpu; }
+
+allsum_config test_config(void) {
+  allsum_config config = ALLSUM_CONFIG_INIT;
+  config.timeout_ms = 10000;
+  config.init_timeout_ms = 60000;
+  config.workspace_bytes = scaled(0, 4352 << 10);  // pushes one fp32 token of 16384 among 8 ranks
+  return config;
+}
+
+allsum_comm *test_comm(rig_rank *self) {
+  allsum_config config = test_config();
+  return rig_comm(self, &config);
+}
+
+void check_result(trial *t, CUstream stream) {
+  trial_fetch(t, stream);
+  CHECKF(allsum_comm_status(t->comm, NULL) == ALLSUM_OK, "%s: %s", trial_describe(&t->spec),
+         allsum_last_error());
+  CHECK(trial_matches(t));
+}
+
+trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+  static _Thread_local uint64_t trials;  // the same on all ranks, and new data for every call
+  spec.seed += ++trials << 20;
+  trial *t = trial_new(comm, self->stream, spec);
+  CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec), allsum_last_error());
+  check_result(t, self->stream);
+  return t;
+}
+
+void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+  trial_free(run_trial(self, comm, spec));
+}
+
+trial_spec with_method(trial_spec spec, int method) {
+  spec.algorithm = method % 2 ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
+  spec.mode = (mode)(PUSH + method / 2);
+  return spec;
+}
+
+void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+  for (int method = 0; method < METHODS; method++) check_trial(self, comm, with_method(spec, method));
+}
+
+const char *test_folder(void) {
+  static char folder[PATH_MAX];
+  const char *parent = getenv("TEST_TMPDIR");
+  (void)snprintf(folder, sizeof folder, "%s/allsum-test-XXXXXX", parent ? parent : "/tmp");
+  CHECK(mkdtemp(folder));
+  return folder;
+}

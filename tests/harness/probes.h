@@ -1,0 +1,20 @@
+// Arguments of the tests' own kernels, in probes.cu. Each takes any one-dimensional grid.
+#ifndef ALLSUM_TESTS_HARNESS_PROBES_H
+#define ALLSUM_TESTS_HARNESS_PROBES_H
+
+#include <stdint.h>
+
+// late_copy lets the next kernel start, waits, and only then copies. hasty_copy skips the PDL wait.
+// check_and_refill counts the words of `to` that differ from `expected`, as it copies over them.
+typedef struct {
+  uint32_t *to;
+  const uint32_t *from;
+  const uint32_t *expected;
+  uint32_t *differences;
+  uint32_t words;  // a multiple of 4
+  uint32_t delay_ns;
+} probe_args;
+
+extern const unsigned char probe_image[];
+
+#endif  // ALLSUM_TESTS_HARNESS_PROBES_H

@@ -1,0 +1,101 @@
+// A trial: one call's tensors on one rank, and what the CPU reference says they must become.
+//
+// All tensors lie in one image, with guard bytes around them and between their rows. Checking the whole
+// image therefore also finds stray stores and damaged inputs.
+#ifndef ALLSUM_TESTS_HARNESS_TRIAL_H
+#define ALLSUM_TESTS_HARNESS_TRIAL_H
+
+#include "tools/reference/reference.h"
+#include "tools/rig/ranks.h"
+
+typedef enum { INPUT, RESIDUAL, BIAS, WEIGHT, PRE_WEIGHT, OUTPUT, RESIDUAL_OUT, OPERANDS } operand;
+
+// A fusion is a set of these.
+enum {
+  NORM = 1 << 0,
+  WITH_BIAS = 1 << 1,
+  WITH_RESIDUAL = 1 << 2,
+  WITH_RESIDUAL_OUT = 1 << 3,
+  WITH_WEIGHT = 1 << 4,
+  WITH_PRE_NORM = 1 << 5,
+  WITH_GEMMA_OFFSET = 1 << 6,
+  WITH_FP32_WEIGHTS = 1 << 7,
+  PLAIN = 0,
+  LLAMA = NORM | WITH_RESIDUAL | WITH_RESIDUAL_OUT | WITH_WEIGHT,
+  BIASED = LLAMA | WITH_BIAS,
+  PRE_POST = BIASED | WITH_PRE_NORM,
+};
+
+typedef enum {
+  APART,
+  OUTPUT_OVER_INPUT,
+  RESIDUAL_OVER_ITSELF,
+  BOTH_IN_PLACE,
+  RESIDUAL_OVER_INPUT,
+  CROSSED,  // and the output over the residual
+  ALIASINGS,
+} aliasing;
+
+// The transfers, and pull with each kind of zero copy.
+typedef enum { AUTO, PUSH, PULL, COPY_ENGINE, ZERO_COPY, ZERO_COPY_BOTH, ZERO_COPY_AUTO, MODES } mode;
+
+typedef struct trial_spec {
+  allsum_dtype dtype;
+  allsum_algorithm algorithm;
+  mode mode;
+  unsigned fusion;
+  unsigned pdl;  // ALLSUM_PDL and ALLSUM_PDL_EARLY_TRIGGER
+  aliasing aliasing;
+  size_t tokens;
+  size_t hidden;
+  size_t misalignment;  // in elements
+  size_t padding;       // elements between rows
+  uint64_t seed;
+  // Overwrites an operand's random, dense values. `rank` is 0 for all but the input.
+  void (*fill)(const struct trial_spec *spec, operand which, int rank, void *values, size_t count);
+} trial_spec;
+
+typedef struct {
+  bool exists;
+  allsum_dtype dtype;
+  size_t offset, rows, stride;  // in bytes
+} trial_place;
+
+typedef struct {
+  trial_spec spec;
+  allsum_comm *comm;
+  int rank, size;
+  trial_place places[OPERANDS];
+  void *inputs[ALLSUM_MAX_RANKS];  // dense, on the host
+  void *values[OPERANDS];          // likewise: the other operands, and the reference's results
+  size_t bytes;
+  char *before, *expected, *after;  // host images
+  char *device;
+  allsum_args args;
+  allsum_norm norm;
+} trial;
+
+// Collective under zero copy. Uploads the image, after the stream's earlier work.
+trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec);
+void trial_free(trial *t);
+
+// Makes and uploads other data at the same addresses.
+void trial_reseed(trial *t, uint64_t seed, CUstream stream);
+
+// Points the call at another copy of the image.
+void trial_aim(trial *t, char *device);
+
+allsum_status trial_call(const trial *t, CUstream stream);
+
+// Downloads the image into `after`.
+void trial_fetch(trial *t, CUstream stream);
+float trial_result(const trial *t, operand which, size_t row, size_t column);
+
+// Of the fetched image. Says on stderr what differs.
+bool trial_matches(const trial *t);
+bool trial_is_poisoned(const trial *t);
+
+// Valid until this thread's next call.
+const char *trial_describe(const trial_spec *spec);
+
+#endif  // ALLSUM_TESTS_HARNESS_TRIAL_H

@@ -1,0 +1,197 @@
+// Calls among other kernels, in graphs, and on several streams and communicators.
+#include <stdlib.h>
+
+#include "csrc/comm/comm.h"
+#include "tests/harness/harness.h"
+#include "tests/harness/probes.h"
+
+static const trial_spec small = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 1024};
+
+static probe_args copy_args(char *to, const char *from, size_t bytes, uint32_t delay_ns) {
+  return (probe_args){.to = (uint32_t *)to, .from = (const uint32_t *)from,
+                      .words = (uint32_t)(bytes / 4), .delay_ns = delay_ns};
+}
+
+static void stall(CUstream stream, uint32_t delay_ns) {
+  probe_args args = copy_args(NULL, NULL, 0, delay_ns);
+  rig_launch(rig_kernel(probe_image, "late_copy"), 1, 32, &args, false, stream);
+}
+
+// The producer lets the call start, and writes all its operands 200 us later.
+COMM_TEST(ordering, pdl_reads_nothing_before_the_producer_ends, 2) {
+  CUfunction late_copy = rig_kernel(probe_image, "late_copy");
+  trial_spec spec = small;
+  spec.fusion = PRE_POST;
+  spec.pdl = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER;
+  for (int method = 0; method < METHODS; method++) {
+    trial *t = trial_new(comm, self->stream, with_method(spec, method));
+    char *operands = rig_alloc(t->bytes);
+    rig_upload(operands, t->before, t->bytes, self->stream);
+    probe_args args = copy_args(t->device, operands, t->bytes, 200000);
+    rig_begin_capture(self->stream);
+    RIG_CU(MemsetD8Async, (CUdeviceptr)t->device, 0, t->bytes, self->stream);
+    rig_launch(late_copy, 1, 128, &args, false, self->stream);
+    CHECK_OK(trial_call(t, self->stream));
+    CUgraphExec graph = rig_end_capture(self->stream);
+    for (int replay = 0; replay < 3; replay++) {
+      RIG_CU(GraphLaunch, graph, self->stream);
+      check_result(t, self->stream);
+    }
+    RIG_CU(GraphExecDestroy, graph);
+    rig_free(operands);
+    trial_free(t);
+  }
+}
+
+// Shows that the test above can fail: in the call's place, a kernel that does not wait reads too soon.
+RANK_TEST(ordering, without_the_pdl_wait_the_producer_is_missed, 1) {
+  enum { BYTES = 1024 };
+  CUfunction late_copy = rig_kernel(probe_image, "late_copy");
+  CUfunction hasty_copy = rig_kernel(probe_image, "hasty_copy");
+  char *source = rig_alloc((size_t)3 * BYTES);
+  probe_args produce = copy_args(source + BYTES, source, BYTES, 200000);
+  probe_args consume = copy_args(source + (size_t)2 * BYTES, source + BYTES, BYTES, 0);
+  rig_begin_capture(self->stream);
+  RIG_CU(MemsetD8Async, (CUdeviceptr)source, 1, BYTES, self->stream);
+  RIG_CU(MemsetD8Async, (CUdeviceptr)produce.to, 2, BYTES, self->stream);
+  rig_launch(late_copy, 1, 128, &produce, false, self->stream);
+  rig_launch(hasty_copy, 1, 128, &consume, true, self->stream);
+  CUgraphExec graph = rig_end_capture(self->stream);
+  char seen = 0;
+  for (int replay = 0; replay < 20 && seen != 2; replay++) {
+    RIG_CU(GraphLaunch, graph, self->stream);
+    rig_download(&seen, consume.to, 1, self->stream);
+  }
+  CHECK(seen == 2);
+}
+
+COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
+  enum { CALLS = 1 + 2 + 3 };
+  trial *trials[CALLS];
+  CUgraphExec graphs[3];
+  trial_spec spec = small;
+  spec.pdl = ALLSUM_PDL;
+  for (int call = 0; call < CALLS; call++) trials[call] = trial_new(comm, self->stream, with_method(spec, call));
+  for (int graph = 0, call = 0; graph < 3; graph++) {
+    rig_begin_capture(self->stream);
+    for (int i = 0; i <= graph; i++) CHECK_OK(trial_call(trials[call++], self->stream));
+    graphs[graph] = rig_end_capture(self->stream);
+  }
+  for (size_t replay = 0; replay < scaled(1000, 18); replay++) {
+    size_t graph = replay % 3;
+    trial **first = &trials[graph * (graph + 1) / 2];
+    for (size_t i = 0; i <= graph; i++) trial_reseed(first[i], 3 * replay + i, self->stream);
+    if (self->rank == 1 && replay % 7 == 0) rig_sleep(1e-3);
+    RIG_CU(GraphLaunch, graphs[graph], self->stream);
+    if (replay % 5 < 2) check_trial(self, comm, small);
+    for (size_t i = 0; i <= graph; i++) check_result(first[i], self->stream);
+  }
+  for (int graph = 0; graph < 3; graph++) RIG_CU(GraphExecDestroy, graphs[graph]);
+  for (int call = 0; call < CALLS; call++) trial_free(trials[call]);
+}
+
+// Leaves the communicator as if it had run for a long time, with `value` in its epochs and flags.
+static void age(rig_rank *self, allsum_comm *comm, uint32_t value) {
+  allsum_control *control = malloc(sizeof *control);
+  rig_download(control, comm->args.control, sizeof *control, self->stream);
+  for (int block = 0; block < ALLSUM_GRID_BLOCKS; block++) {
+    control->epochs[block] = value;
+    for (int rank = 0; rank < ALLSUM_MAX_RANKS; rank++) control->flags[block][rank] = value;
+  }
+  rig_barrier(self);
+  rig_upload(comm->args.control, control, sizeof *control, self->stream);
+  rig_barrier(self);
+  comm->calls = value;
+  free(control);
+}
+
+// Most blocks are idle while the first ones wrap.
+COMM_TEST(ordering, counters_wrap, 3) {
+  static const uint32_t starts[] = {(1U << 31) - 6, UINT32_MAX - 5};
+  for (size_t i = 0; i < COUNT(starts); i++) {
+    age(self, comm, starts[i]);
+    check_every_method(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = 1, .hidden = 64});
+    check_every_method(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = scaled(128, 8), .hidden = 2048});
+  }
+}
+
+// Left to themselves, the ranks would run the two calls in opposite orders.
+COMM_TEST(ordering, eager_calls_keep_their_order_across_streams, 2) {
+  for (int method = 0; method < 6; method++) {
+    CUstream streams[] = {rig_stream(), rig_stream()};
+    trial_spec spec = with_method(small, method);
+    trial *first = trial_new(comm, self->stream, spec);
+    spec.seed++;
+    trial *second = trial_new(comm, self->stream, spec);
+    stall(streams[self->rank], 2000000);
+    CHECK_OK(trial_call(first, streams[0]));
+    RIG_CU(StreamDestroy, streams[0]);
+    CHECK_OK(trial_call(second, streams[1]));
+    check_result(second, streams[1]);
+    check_result(first, streams[1]);
+    RIG_CU(StreamDestroy, streams[1]);
+    trial_free(first);
+    trial_free(second);
+  }
+}
+
+COMM_TEST(ordering, the_default_stream_works, 2) {
+  trial *t = trial_new(comm, NULL, small);
+  CHECK_OK(trial_call(t, NULL));
+  check_result(t, NULL);
+  trial_free(t);
+}
+
+static CUgraphExec capture(const trial *t, CUstream stream) {
+  rig_begin_capture(stream);
+  CHECK_OK(trial_call(t, stream));
+  return rig_end_capture(stream);
+}
+
+// Rank 0 starts two graphs at once. Rank 1 starts them only when it is too late.
+RANK_TEST(ordering, overlapping_graphs_are_detected, 2) {
+  allsum_comm *comm = test_comm(self);
+  CUstream streams[] = {self->stream, rig_stream()};
+  trial *trials[] = {trial_new(comm, streams[0], small), trial_new(comm, streams[1], small)};
+  CUgraphExec graphs[] = {capture(trials[0], streams[0]), capture(trials[1], streams[1])};
+  rig_barrier(self);
+  if (self->rank == 1) rig_barrier(self);
+  for (int i = 0; i < 2; i++) RIG_CU(GraphLaunch, graphs[i], streams[i]);
+  for (int i = 0; i < 2; i++) trial_fetch(trials[i], streams[i]);
+  if (self->rank == 0) rig_barrier(self);
+  CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_OVERLAP, "rank 0 ran call");
+  for (int i = 0; i < 2; i++) {
+    CHECK(trial_is_poisoned(trials[i]));
+    trial_free(trials[i]);
+  }
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+RANK_TEST(ordering, graphs_in_opposite_orders_are_a_mismatch, 2) {
+  allsum_comm *comm = test_comm(self);
+  trial *trials[] = {trial_new(comm, self->stream, small), trial_new(comm, self->stream, small)};
+  CUgraphExec graphs[] = {capture(trials[0], self->stream), capture(trials[1], self->stream)};
+  for (int i = 0; i < 2; i++) RIG_CU(GraphLaunch, graphs[i ^ self->rank], self->stream);
+  for (int i = 0; i < 2; i++) {
+    trial_fetch(trials[i], self->stream);
+    CHECK(trial_is_poisoned(trials[i]));
+    trial_free(trials[i]);
+  }
+  CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+// Each rank starts a different one first, at full width, so both must be resident together.
+RANK_TEST(ordering, two_communicators_overlap, 2) {
+  allsum_comm *comms[] = {test_comm(self), test_comm(self)};
+  CUstream streams[] = {self->stream, rig_stream()};
+  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(300, 16), .hidden = 4096};
+  for (int method = 0; method < 4; method++) {
+    trial *trials[2];
+    for (int i = 0; i < 2; i++, spec.seed++) trials[i] = trial_new(comms[i], streams[i], with_method(spec, method));
+    for (int i = 0; i < 2; i++) CHECK_OK(trial_call(trials[i ^ self->rank], streams[i ^ self->rank]));
+    for (int i = 0; i < 2; i++) check_result(trials[i], streams[i]);
+    for (int i = 0; i < 2; i++) trial_free(trials[i]);
+  }
+  for (int i = 0; i < 2; i++) CHECK_OK(allsum_comm_destroy(comms[i]));
+}

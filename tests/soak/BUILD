@@ -1,0 +1,26 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "sequences",
+    srcs = ["soak.c"],
+    hdrs = ["soak.h"],
+    visibility = ["//tests:__pkg__"],
+    deps = [
+        "//tests/harness:probes_h",
+        "//tests/harness:trial",
+    ],
+)
+
+[cc_binary(
+    name = name,
+    srcs = ["main.c"],
+    deps = [
+        ":sequences",
+        back_end,
+    ],
+) for name, back_end in [
+    ("soak", "//tests/harness:gpu"),
+    ("soak_sim", "//tests/harness:sim"),
+]]

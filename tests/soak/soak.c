@@ -1,0 +1,147 @@
+// Each kind of call has two sets of data. After a call, one kernel checks its whole image and writes
+// the other set over it, so a peer that still reads the input, or a stale buffer, gives a wrong result.
+#include "tests/soak/soak.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/harness/probes.h"
+#include "tests/harness/trial.h"
+
+enum { CALLS_PER_CHECK = 10000, PROGRESS_CALLS = 1000000 };
+
+typedef struct {
+  trial *trial;
+  char *sets;  // on the device: before and expected for set 0, then for set 1
+  size_t set;  // that the image holds
+  CUgraphExec graph;  // NULL, or two calls that leave it the same
+} kind;
+
+typedef struct {
+  rig_rank *self;
+  kind *kinds;
+  uint32_t *differences;  // a count per kind, on the device
+  CUfunction check_and_refill;
+  uint64_t shared_random;  // the same on all ranks
+  uint64_t own_random;
+} soaker;
+
+static uint32_t draw(uint64_t *state, size_t limit) {
+  *state = *state * 6364136223846793005 + 1442695040888963407;
+  return (uint32_t)((*state >> 32) * limit >> 32);
+}
+
+// Even on a logarithmic scale, from 1 to `most`.
+static size_t draw_size(uint64_t *state, size_t most) {
+  size_t limit = most >> draw(state, (size_t)(64 - __builtin_clzll(most)));
+  return limit - draw(state, (limit + 1) / 2);
+}
+
+static trial_spec draw_spec(soaker *s, size_t most_bytes) {
+  uint64_t *shared = &s->shared_random;
+  trial_spec spec = {.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + draw(shared, 3))};
+  spec.algorithm = (allsum_algorithm)draw(shared, 3);
+  spec.mode = (mode)draw(shared, MODES);
+  spec.fusion = draw(shared, 3) ? NORM | draw(shared, 256) : PLAIN;
+  spec.aliasing = (aliasing)draw(shared, ALIASINGS);
+  size_t most = most_bytes / ref_element_bytes(spec.dtype);
+  size_t widest = most < 8192 ? most : 8192;
+  spec.hidden = draw(shared, 4) ? 8 * (1 + (size_t)draw(shared, widest / 8)) : draw_size(shared, widest);
+  spec.tokens = draw_size(shared, most / spec.hidden);
+  spec.seed = draw(shared, UINT32_MAX);
+  spec.pdl = draw(&s->own_random, 4);
+  uint64_t *layout = spec.mode >= ZERO_COPY ? shared : &s->own_random;
+  spec.misalignment = draw(layout, 16) ? 0 : draw(layout, 8);
+  spec.padding = draw(layout, 16) ? 0 : draw(layout, 17);
+  return spec;
+}
+
+static void call_and_check(soaker *s, size_t index) {
+  kind *k = &s->kinds[index];
+  size_t bytes = k->trial->bytes;
+  RIG_OK(trial_call(k->trial, s->self->stream));
+  probe_args args = {.to = (uint32_t *)k->trial->device,
+                     .from = (uint32_t *)(k->sets + 2 * (1 - k->set) * bytes),
+                     .expected = (uint32_t *)(k->sets + (2 * k->set + 1) * bytes),
+                     .differences = s->differences + index,
+                     .words = (uint32_t)(bytes / 4),
+                     .delay_ns = draw(&s->own_random, 16) ? 0 : draw(&s->own_random, 10000)};
+  unsigned blocks = bytes < 64 << 10 ? 1 + (unsigned)(bytes >> 13) : 8;
+  rig_launch(s->check_and_refill, blocks, bytes < 64 << 10 ? 128 : 512, &args, draw(&s->own_random, 2),
+             s->self->stream);
+  k->set = 1 - k->set;
+}
+
+static void make_kind(soaker *s, allsum_comm *comm, size_t index, size_t most_bytes) {
+  CUstream stream = s->self->stream;
+  trial *t = trial_new(comm, stream, draw_spec(s, most_bytes));
+  kind *k = &s->kinds[index];
+  *k = (kind){.trial = t, .sets = rig_alloc(4 * t->bytes)};
+  rig_upload(k->sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
+  trial_reseed(t, t->spec.seed + 1, stream);
+  rig_upload(k->sets, t->before, 2 * t->bytes, stream);
+  if (draw(&s->shared_random, 2)) return;
+  rig_begin_capture(stream);
+  call_and_check(s, index);
+  call_and_check(s, index);
+  k->graph = rig_end_capture(stream);
+}
+
+static bool all_is_well(const soaker *s, allsum_comm *comm, size_t kinds) {
+  uint32_t *differences = calloc(kinds, sizeof *differences);
+  if (!differences) abort();
+  rig_download(differences, s->differences, kinds * sizeof *differences, s->self->stream);
+  bool well = allsum_comm_status(comm, NULL) == ALLSUM_OK;
+  if (!well) (void)fprintf(stderr, "%s\n", allsum_last_error());
+  for (size_t i = 0; i < kinds && well; i++) {
+    if (differences[i] == 0) continue;
+    (void)fprintf(stderr, "rank %d of %d: %" PRIu32 " wrong words in %s\n", s->self->rank,
+                  s->self->size, differences[i], trial_describe(&s->kinds[i].trial->spec));
+    well = false;
+  }
+  free(differences);
+  return well;
+}
+
+// Returns how many calls it made.
+static uint64_t step(soaker *s, size_t kinds) {
+  size_t index = draw(&s->shared_random, kinds);
+  kind *k = &s->kinds[index];
+  if (k->graph && k->set == 0 && draw(&s->shared_random, 4)) {
+    RIG_CU(GraphLaunch, k->graph, s->self->stream);
+    return 2;
+  }
+  call_and_check(s, index);
+  return 1;
+}
+
+bool soak(rig_rank *self, allsum_comm *comm, soak_options options) {
+  soaker s = {.self = self,
+              .kinds = calloc(options.kinds, sizeof(kind)),
+              .differences = rig_alloc(options.kinds * sizeof(uint32_t)),
+              .check_and_refill = rig_kernel(probe_image, "check_and_refill"),
+              .shared_random = options.seed * 0x9E3779B97F4A7C15,
+              .own_random = (options.seed * 17 + (uint64_t)self->rank + 1) * 0xD6E8FEB86659FD93};
+  if (!s.kinds) abort();
+  RIG_CU(MemsetD8Async, (CUdeviceptr)s.differences, 0, options.kinds * sizeof(uint32_t), self->stream);
+  for (size_t i = 0; i < options.kinds; i++) make_kind(&s, comm, i, options.most_bytes);
+  bool well = true;
+  double start = rig_seconds();
+  for (uint64_t calls = 0, goal = 0; calls < options.calls && well;) {
+    goal = goal + CALLS_PER_CHECK < options.calls ? goal + CALLS_PER_CHECK : options.calls;
+    while (calls < goal) calls += step(&s, options.kinds);
+    well = all_is_well(&s, comm, options.kinds);
+    if (options.shows_progress && self->rank == 0 && goal % PROGRESS_CALLS == 0) {
+      (void)fprintf(stderr, "%" PRIu64 " calls in %.0f s\n", goal, rig_seconds() - start);
+    }
+  }
+  for (size_t i = 0; i < options.kinds; i++) {
+    if (s.kinds[i].graph) RIG_CU(GraphExecDestroy, s.kinds[i].graph);
+    rig_free(s.kinds[i].sets);
+    trial_free(s.kinds[i].trial);
+  }
+  rig_free(s.differences);
+  free(s.kinds);
+  return well;
+}

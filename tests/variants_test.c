@@ -1,0 +1,51 @@
+// Every compiled kernel runs at least once. A budget of one block makes small inputs reach them all.
+#include "csrc/comm/call.h"
+#include "tests/harness/harness.h"
+
+// Returns a bit for the variant that the call will use.
+static uint32_t variant_of(const allsum_comm *comm, trial_spec spec) {
+  allsum_request request = {
+      .method = {spec.algorithm, spec.mode == PUSH ? ALLSUM_PUSH : ALLSUM_PULL},
+      .tokens = 1,
+      .token_bytes = spec.hidden * ref_element_bytes(spec.dtype),
+      .norm = spec.fusion != PLAIN};
+  allsum_route route;
+  CHECK_OK(allsum_plan_route(&comm->terms, &request, &route));
+  return 1U << route.grid.variant;
+}
+
+static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange, trial_spec spec) {
+  uint32_t ran = 0;
+  for (size_t bytes = 7000; bytes < 64 << 10; bytes *= 2) {
+    spec.hidden = bytes / ref_element_bytes(spec.dtype);
+    if (ran & variant_of(comm, spec)) continue;
+    ran |= variant_of(comm, spec);
+    check_trial(self, comm, spec);
+  }
+  for (int i = 0; i < ALLSUM_VARIANTS; i++) {
+    bool exists = spec.fusion != PLAIN || allsum_variants[i].depth != ALLSUM_WIDE_DEPTH;
+    CHECKF((ran >> i & 1) == (exists && (comm->terms.variants[exchange] >> i & 1)),
+           "variant %d was missed by %s", i, trial_describe(&spec));
+  }
+}
+
+static void run_variants(rig_rank *self) {
+  allsum_config config = test_config();
+  config.max_blocks = 1;
+  config.workspace_bytes = 8 << 20;
+  allsum_comm *comm = rig_comm(self, &config);
+  for (allsum_exchange exchange = 0; exchange < ALLSUM_EXCHANGES; exchange++) {
+    for (allsum_dtype dtype = ALLSUM_FLOAT16; dtype <= ALLSUM_FLOAT32; dtype++) {
+      trial_spec spec = with_method((trial_spec){.dtype = dtype, .tokens = 1}, (int)exchange);
+      check_exchange(self, comm, exchange, spec);
+      spec.fusion = PRE_POST;
+      check_exchange(self, comm, exchange, spec);
+    }
+  }
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+TEST(variants, for_2_ranks) { on_ranks(2, run_variants); }
+TEST(variants, for_up_to_4_ranks) { on_ranks(3, run_variants); }
+TEST(variants, for_up_to_8_ranks) { on_ranks(7, run_variants); }
+TEST(variants, for_up_to_16_ranks) { on_ranks(9, run_variants); }
