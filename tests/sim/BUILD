@@ -12,11 +12,32 @@ KERNELS = [
 # The rig's other back end: a program links this in place of //tools/rig:gpu.
 cc_library(
     name = "sim",
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = [
+            "device.h",
+            "primitives.h",
+            "sim.h",
+        ],
+    ),
+    hdrs = ["sim.h"],
+    copts = SIM_COPTS,
+    linkopts = [
+        "-Wl,--wrap=clock_gettime,--wrap=nanosleep",
+        "-Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock",
+        "-lm",
+        "-pthread",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        ":machine",
+        ":primitives",
         "//csrc/comm",
+        "//tools/rig",
     ] + [":allsum_image_" + kernel for kernel in KERNELS],
+    alwayslink = True,
 )
 
 [sim_image(
@@ -31,27 +52,4 @@ cc_library(
     textual_hdrs = ["primitives.h"],
     visibility = ["//visibility:public"],
     deps = ["//csrc/kernels:primitives"],
-)
-
-# The simulator without the library's kernels.
-cc_library(
-    name = "machine",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = ["sim.h"],
-    ),
-    hdrs = ["sim.h"],
-    copts = SIM_COPTS,
-    linkopts = [
-        "-Wl,--wrap=clock_gettime,--wrap=nanosleep",
-        "-Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock",
-        "-lm",
-        "-pthread",
-    ],
-    visibility = [":__subpackages__"],
-    deps = ["//tools/rig"],
-    alwayslink = True,
 )

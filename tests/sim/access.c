@@ -1,4 +1,5 @@
 // A kernel thread's loads and stores of global memory.
+#include "tests/sim/stale.h"
 #include "tests/sim/threads.h"
 
 static int own_gpu(void) { return sim_self->block->grid->launch.viewer->gpu; }
@@ -7,10 +8,13 @@ static sim_traffic *link_to(const sim_span *span) {
   return &sim_world->traffic[own_gpu()][span->region->gpu];
 }
 
-static sim_span checked_span(const char *verb, const void *address, size_t bytes) {
+__attribute__((always_inline)) static inline sim_span checked_span(const char *verb,
+                                                                   const void *address,
+                                                                   size_t bytes) {
   sim_maybe_preempt();
   sim_span span = {.address = (char *)address, .bytes = bytes};
-  const char *problem = sim_reach(sim_self->block->grid->launch.viewer, address, bytes, &span.region);
+  const char *problem =
+      sim_reach(sim_self->block->grid->launch.viewer, address, bytes, &span.region);
   if (!problem && ((uintptr_t)address & (bytes - 1))) problem = "it is misaligned";
   if (problem) sim_kernel_fault("cannot %s %zu bytes at %p: %s", verb, bytes, address, problem);
   return span;
@@ -27,8 +31,11 @@ static void note_poll(const sim_span *span) {
 void sim_load(void *value, const void *from, size_t bytes, sim_order order) {
   sim_span span = checked_span("load", from, bytes);
   link_to(&span)->read += bytes;
+  sim_agent *agent = &sim_self->agent;
+  if (order == SIM_WEAK && sim_read_stale(agent, &span, value)) return;
   if (order != SIM_WEAK) note_poll(&span);
-  sim_read(&sim_self->agent, &span, value);
+  if (order == SIM_ACQUIRE) agent->acquired = sim_latest_release();
+  sim_read(agent, &span, value);
 }
 
 void sim_store(void *to, const void *value, size_t bytes, sim_order order) {

@@ -1,6 +1,7 @@
 // A block: its threads, shared memory, shuffles and barriers.
 #include <string.h>
 
+#include "tests/sim/stale.h"
 #include "tests/sim/threads.h"
 
 static sim_dim3 coordinates(uint32_t index, sim_dim3 size) {
@@ -24,14 +25,16 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
   for (uint32_t id = 0; id < threads; id++) {
     sim_warp *warp = &block->warps[id / SIM_WARP];
     place.thread_index = coordinates(id, launch->block_size);
-    warp->lanes[id % SIM_WARP] = (sim_thread){
-        .warp = warp, .block = block, .agent = {.outbox = block->outbox, .id = id}, .place = place};
+    sim_agent agent = {.outbox = block->outbox, .id = id, .acquired = sim_latest_release()};
+    warp->lanes[id % SIM_WARP] =
+        (sim_thread){.warp = warp, .block = block, .agent = agent, .place = place};
     if (id % SIM_WARP == SIM_WARP - 1 || id == threads - 1) sim_start_warp(warp, id % SIM_WARP + 1);
   }
   return block;
 }
 
-// ---- Shared memory -------------------------------------------------------------------------------
+// ---- Shared memory
+// -------------------------------------------------------------------------------
 
 // An object has one offset in all the grid's blocks, which it gets when a thread first asks for it.
 static size_t place_shared_object(sim_grid *grid, size_t bytes) {
@@ -57,7 +60,8 @@ void *sim_shared_object(const void *tag, size_t bytes) {
   sim_kernel_fault("more than %d shared objects", SIM_MAX_SHARED_OBJECTS);
 }
 
-// ---- Shuffles ------------------------------------------------------------------------------------
+// ---- Shuffles
+// ------------------------------------------------------------------------------------
 
 float sim_shuffle_xor(float value, int lane_mask) {
   sim_warp *warp = sim_self->warp;
@@ -74,14 +78,16 @@ float sim_shuffle_xor(float value, int lane_mask) {
   return values[(lane ^ (uint32_t)lane_mask) % SIM_WARP];
 }
 
-// ---- Barriers ------------------------------------------------------------------------------------
+// ---- Barriers
+// ------------------------------------------------------------------------------------
 
 // A barrier of the whole block does not wait for threads that have exited.
 static bool open_if_full(sim_block *block, uint32_t id) {
   sim_block_barrier *barrier = &block->barriers[id];
   uint32_t needed = barrier->expected ? barrier->expected : block->live_threads;
   if (!barrier->arrived || barrier->arrived < needed) return false;
-  *barrier = (sim_block_barrier){.synced = block->outbox->issued, .outcome = barrier->votes};
+  barrier->forming.synced = block->outbox->issued;
+  *barrier = (sim_block_barrier){.latest = barrier->forming};
   sim_wake_block(block, SIM_WAIT_BARRIER + id);
   return true;
 }
@@ -90,17 +96,19 @@ bool sim_barrier(uint32_t id, uint32_t threads, bool vote) {
   if (id >= SIM_BARRIERS || threads % SIM_WARP) {
     sim_kernel_fault("there is no barrier %u for %u threads", id, threads);
   }
-  sim_thread *self = sim_self;
-  sim_block_barrier *barrier = &self->block->barriers[id];
+  sim_agent *agent = &sim_self->agent;
+  sim_block_barrier *barrier = &sim_self->block->barriers[id];
   if (barrier->arrived && barrier->expected != threads) {
     sim_kernel_fault("joins barrier %u for %u threads, not %u", id, threads, barrier->expected);
   }
   barrier->expected = threads;
   barrier->arrived++;
-  barrier->votes |= vote;
-  if (!open_if_full(self->block, id)) sim_park(SIM_WAIT_BARRIER + id);
-  self->agent.synced = barrier->synced;
-  return barrier->outcome;
+  barrier->forming.any_vote |= vote;
+  if (agent->acquired > barrier->forming.acquired) barrier->forming.acquired = agent->acquired;
+  if (!open_if_full(sim_self->block, id)) sim_park(SIM_WAIT_BARRIER + id);
+  agent->synced = barrier->latest.synced;
+  agent->acquired = barrier->latest.acquired;
+  return barrier->latest.any_vote;
 }
 
 void sim_leave_block(void) {

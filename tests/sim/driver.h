@@ -18,14 +18,14 @@ extern sim_resources sim_held;
 #define SIM_REQUIRE(condition, error) \
   if (!(condition)) return CUDA_ERROR_##error
 
-#define SIM_TRY(expression)                       \
-  do {                                            \
-    CUresult outcome = (expression);              \
+#define SIM_TRY(expression)                      \
+  do {                                           \
+    CUresult outcome = (expression);             \
     if (outcome != CUDA_SUCCESS) return outcome; \
   } while (0)
 
 // Opens every call: counts it, lets other threads run, and fails it if a test asked for that.
-#define SIM_CALL()                                                                        \
+#define SIM_CALL()                                                                    \
   __attribute__((cleanup(sim_leave_call))) CUresult entry = sim_enter_call(__func__); \
   SIM_TRY(entry)
 

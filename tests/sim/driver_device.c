@@ -23,7 +23,8 @@ static bool exists(CUdevice device) { return device >= 0 && device < device_coun
 
 static int gpu_of(CUdevice device) { return contexts[device].viewer.gpu; }
 
-// ---- Devices -------------------------------------------------------------------------------------
+// ---- Devices
+// -------------------------------------------------------------------------------------
 
 // One entry of CUDA_VISIBLE_DEVICES: a number, or a UUID, whose first byte tells our GPUs apart.
 static long named_gpu(const char *entry) {
@@ -135,7 +136,8 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
   return CUDA_SUCCESS;
 }
 
-// ---- Contexts ------------------------------------------------------------------------------------
+// ---- Contexts
+// ------------------------------------------------------------------------------------
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
   SIM_CALL();
@@ -153,7 +155,7 @@ static void reset(CUcontext context) {
   sim_release_memory_of(context);
   context->viewer.peers = 0;
   for (CUcontext other = contexts; other < contexts + device_count; other++) {
-    other->viewer.peers &= (uint16_t) ~(1U << context->viewer.gpu);
+    other->viewer.peers &= (uint16_t)~(1U << context->viewer.gpu);
   }
 }
 

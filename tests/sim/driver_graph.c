@@ -21,7 +21,9 @@ static CUgraph all_graphs;
 static CUgraphExec all_executables;
 static _Thread_local CUgraph strict_capture;  // begun by this thread, and not in relaxed mode
 
-static sim_op *duplicate(const sim_op *op) { return sim_new_op(op, op->payload, op->payload_bytes); }
+static sim_op *duplicate(const sim_op *op) {
+  return sim_new_op(op, op->payload, op->payload_bytes);
+}
 
 static void free_ops(sim_ops *ops) {
   while (ops->first) {
@@ -31,7 +33,8 @@ static void free_ops(sim_ops *ops) {
   }
 }
 
-// ---- Capture -------------------------------------------------------------------------------------
+// ---- Capture
+// -------------------------------------------------------------------------------------
 
 CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes) {
   if (stream->capture) {
@@ -97,7 +100,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *result) {
   return CUDA_SUCCESS;
 }
 
-// ---- Graphs --------------------------------------------------------------------------------------
+// ---- Graphs
+// --------------------------------------------------------------------------------------
 
 CUresult cuGraphDestroy(CUgraph graph) {
   SIM_CALL();

@@ -25,7 +25,8 @@ static sim_region *own_region_from(const void *start) {
   return region && region->start == start && region->process == sim_process ? region : NULL;
 }
 
-// ---- Allocation ----------------------------------------------------------------------------------
+// ---- Allocation
+// ----------------------------------------------------------------------------------
 
 static CUresult allocate(int gpu, size_t bytes, CUdeviceptr *address, sim_region **region) {
   SIM_REQUIRE(bytes, INVALID_VALUE);
@@ -106,7 +107,8 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
   }
 }
 
-// ---- IPC -----------------------------------------------------------------------------------------
+// ---- IPC
+// -----------------------------------------------------------------------------------------
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
   SIM_CALL_IN_CONTEXT();
@@ -153,7 +155,7 @@ static bool close_import(const sim_region *region, int gpu) {
   if (!closed) return false;
   *link = closed->next;
   if (!*find_import(closed->region, gpu)) {
-    closed->region->importers[sim_process] &= (uint16_t) ~(1U << gpu);
+    closed->region->importers[sim_process] &= (uint16_t)~(1U << gpu);
   }
   free(closed);
   sim_held.imports--;
@@ -176,7 +178,8 @@ void sim_release_memory_of(CUcontext context) {
   }
 }
 
-// ---- Host memory ---------------------------------------------------------------------------------
+// ---- Host memory
+// ---------------------------------------------------------------------------------
 
 CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
@@ -205,7 +208,8 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned fl
   return CUDA_SUCCESS;
 }
 
-// ---- Copies. Addresses are checked when a copy runs ----------------------------------------------
+// ---- Copies. Addresses are checked when a copy runs
+// ----------------------------------------------
 
 static sim_op copy_of(void *to, const void *from, size_t bytes) {
   sim_copy copy = {to, from, .width = bytes, .height = 1, .to_device = true, .from_device = true};

@@ -11,10 +11,11 @@ __attribute__((weak)) void __sanitizer_start_switch_fiber(void **save, const voi
 __attribute__((weak)) void __sanitizer_finish_switch_fiber(void *save, const void **, size_t *);
 // NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
 
+// The odd 64 bytes spread the stacks over the cache's sets.
 enum {
-  // The odd bytes spread the stacks' hot ends over the cache's sets.
-  STACK_BYTES = (64 << 10) + 320,
-  STACKS_PER_MAPPING = 512,
+  STACK_BYTES = (12 << 10) + 64,
+  ASAN_STACK_BYTES = (48 << 10) + 64,
+  MAPPING_BYTES = 32 << 20
 };
 
 // Lies under each stack. Guard pages would take two kernel mappings a fiber, and there are too few.
@@ -73,28 +74,30 @@ static void enter(void) {
   fiber_main();
 }
 
-static char *new_stack(void) {
-  static char *next, *end;
-  if (next == end) {
-    size_t bytes = (size_t)STACK_BYTES * STACKS_PER_MAPPING;
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
-    next = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (next == MAP_FAILED) sim_fault("cannot map stacks for kernel threads");
-    madvise(next, bytes, MADV_NOHUGEPAGE);  // a fiber uses only a page or two
-    end = next + bytes;
+// Stacks are cut from the top, and leave room at the bottom for one that overflows.
+static char *new_stack(size_t bytes) {
+  static char *mapping;
+  static size_t left;
+  if (left < bytes + (64 << 10)) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    mapping = mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (mapping == MAP_FAILED) sim_fault("cannot map stacks for kernel threads");
+    madvise(mapping, MAPPING_BYTES, MADV_NOHUGEPAGE);  // a fiber touches a page or two
+    left = MAPPING_BYTES;
   }
-  next += STACK_BYTES;
-  return next - STACK_BYTES;
+  left -= bytes;
+  return mapping + left;
 }
 
 // The fiber's record sits at the top of its own stack.
 static sim_fiber *new_fiber(void) {
-  char *stack = new_stack();
+  size_t bytes = __sanitizer_start_switch_fiber ? ASAN_STACK_BYTES : STACK_BYTES;
+  char *stack = new_stack(bytes);
   *(uint64_t *)stack = CANARY;
-  sim_fiber *fiber = (sim_fiber *)(stack + STACK_BYTES) - 1;
+  sim_fiber *fiber = (sim_fiber *)(stack + bytes) - 1;
   uintptr_t *frame = (uintptr_t *)fiber - FRAME_WORDS;
   frame[RETURN_ADDRESS_WORD] = (uintptr_t)enter;
-  *fiber = (sim_fiber){.stack_pointer = frame, .stack = stack, .stack_bytes = STACK_BYTES};
+  *fiber = (sim_fiber){.stack_pointer = frame, .stack = stack, .stack_bytes = bytes};
   return fiber;
 }
 

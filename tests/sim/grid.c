@@ -4,6 +4,7 @@
 
 #include "tests/sim/baton.h"
 #include "tests/sim/kernels.h"
+#include "tests/sim/stale.h"
 #include "tests/sim/threads.h"
 
 sim_grid *sim_grids;  // oldest first
@@ -29,6 +30,7 @@ void sim_grid_free(sim_grid *grid) {
   while (*link != grid) link = &(*link)->next;
   *link = grid->next;
   free(grid);
+  sim_forget_old_values();
 }
 
 static bool has_ended(const sim_grid *grid) {
@@ -43,7 +45,8 @@ bool sim_grid_is_complete(const sim_grid *grid) {
   return true;
 }
 
-// ---- Residency -----------------------------------------------------------------------------------
+// ---- Residency
+// -----------------------------------------------------------------------------------
 
 static sim_residents cluster_footprint(const sim_launch *launch) {
   uint32_t warps = sim_warps_in(sim_volume(launch->block_size));
@@ -124,7 +127,8 @@ bool sim_admit_blocks(void) {
   return false;
 }
 
-// ---- Programmatic dependent launch ---------------------------------------------------------------
+// ---- Programmatic dependent launch
+// ---------------------------------------------------------------
 
 static void trigger(sim_block *block) {
   block->grid->triggered += !block->triggered;
@@ -135,6 +139,7 @@ void sim_pdl_trigger(void) { trigger(sim_self->block); }
 
 void sim_pdl_wait(void) {
   if (!sim_self->block->grid->predecessors_done) sim_park(SIM_WAIT_PDL);
+  sim_self->agent.acquired = sim_latest_release();
 }
 
 void sim_end_block(sim_block *block) {
@@ -150,7 +155,8 @@ void sim_grid_predecessors_done(sim_grid *grid) {
   sim_wake_grid(grid, SIM_WAIT_PDL);
 }
 
-// ---- Stores in flight ----------------------------------------------------------------------------
+// ---- Stores in flight
+// ----------------------------------------------------------------------------
 
 // Returns whether any are left.
 static bool trickle(sim_link *stores, uint32_t dice) {

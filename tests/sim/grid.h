@@ -42,7 +42,9 @@ void sim_vacate_gpus(int process);
 
 static inline uint32_t sim_volume(sim_dim3 size) { return size.x * size.y * size.z; }
 
-static inline uint32_t sim_warps_in(uint32_t threads) { return (threads + SIM_WARP - 1) / SIM_WARP; }
+static inline uint32_t sim_warps_in(uint32_t threads) {
+  return (threads + SIM_WARP - 1) / SIM_WARP;
+}
 
 static inline bool sim_has_sm90(void) { return sim_world->machine.compute_capability >= 90; }
 

@@ -48,9 +48,10 @@ void sim_memory_end(void) {
 
 bool sim_is_device_address(const void *address) { return offset_of(address) < SIM_ARENA_BYTES; }
 
-// ---- Contents ------------------------------------------------------------------------------------
+// ---- Contents
+// ------------------------------------------------------------------------------------
 
-void sim_touch(const void *start, size_t bytes) {
+static void touch(const void *start, size_t bytes) {
   if (!sim_is_device_address(start)) return;
   for (size_t page = offset_of(start) / PAGE; page * PAGE < offset_of(start) + bytes; page++) {
     if (!table->pages[page]) continue;
@@ -66,7 +67,7 @@ void sim_fill(void *start, uint8_t value, size_t bytes) {
     if (piece == PAGE && sim_is_device_address(at)) {
       table->pages[offset_of(at) / PAGE] = UNFILLED | value;
     } else {
-      sim_touch(at, piece);
+      touch(at, piece);
       memset(at, value, piece);
     }
     at += piece;
@@ -82,7 +83,8 @@ void sim_announce_change(const sim_region *region) {
   }
 }
 
-// ---- Allocations ---------------------------------------------------------------------------------
+// ---- Allocations
+// ---------------------------------------------------------------------------------
 
 static bool is_taken(uint32_t granule) {
   uint32_t first = table->first_granule[granule];
@@ -142,7 +144,8 @@ void sim_close_imports_of(int process) {
   }
 }
 
-// ---- Host memory ---------------------------------------------------------------------------------
+// ---- Host memory
+// ---------------------------------------------------------------------------------
 
 static sim_region *host_region_overlapping(const char *start, size_t bytes) {
   for (sim_region *region = host_regions; region < host_regions + host_region_count; region++) {
@@ -170,7 +173,8 @@ sim_region *sim_register_host(void *start, size_t bytes) {
 
 void sim_unregister_host(sim_region *region) { region->live = false; }
 
-// ---- Access --------------------------------------------------------------------------------------
+// ---- Access
+// --------------------------------------------------------------------------------------
 
 static sim_region *last_owner(const void *address) {
   return &table->regions[table->first_granule[offset_of(address) / GRANULE]];
@@ -202,6 +206,7 @@ const char *sim_reach(const sim_viewer *viewer, const void *address, size_t byte
   } else if (owner->gpu != viewer->gpu && !(viewer->peers >> owner->gpu & 1)) {
     return "peer access to its GPU is not enabled";
   }
-  sim_touch(address, bytes);
+  size_t offset = offset_of(address);
+  if (table->pages[offset / PAGE] || offset % PAGE + bytes > PAGE) touch(address, bytes);
   return NULL;
 }

@@ -19,7 +19,7 @@ typedef struct {
   int gpu;  // or SIM_HOST
   bool live;
   bool stream_ordered;
-  uint16_t pollers;  // the processes to wake when it changes, one bit each
+  uint16_t pollers;                       // the processes to wake when it changes, one bit each
   uint16_t importers[SIM_MAX_PROCESSES];  // the GPUs on which each process has it open
 } sim_region;
 
@@ -56,9 +56,6 @@ const char *sim_reach(const sim_viewer *viewer, const void *address, size_t byte
 
 // A memset that leaves whole pages untouched until they are used.
 void sim_fill(void *start, uint8_t value, size_t bytes);
-
-// Makes a range ready for plain loads and stores.
-void sim_touch(const void *start, size_t bytes);
 
 // Wakes the kernels that poll the region.
 void sim_announce_change(const sim_region *region);

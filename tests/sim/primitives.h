@@ -46,7 +46,8 @@ struct FloatPair {
   float low, high;
 };
 
-// ---- Global memory -------------------------------------------------------------------------------
+// ---- Global memory
+// -------------------------------------------------------------------------------
 
 // Not inlined, or each call site would get a stack slot for the sanitizers to guard.
 #define SIM_ACCESS [[gnu::noinline, maybe_unused]] static
@@ -82,7 +83,8 @@ ALLSUM_DEVICE uint32_t add_relaxed_gpu(uint32_t *to, uint32_t value) {
   return sim_atomic_add(to, value);
 }
 
-// ---- Waiting -------------------------------------------------------------------------------------
+// ---- Waiting
+// -------------------------------------------------------------------------------------
 
 ALLSUM_DEVICE bool spin(uint32_t &polls) {
   ++polls;
@@ -93,7 +95,8 @@ ALLSUM_DEVICE uint64_t clock_ns() { return sim_clock(); }
 ALLSUM_DEVICE void pdl_wait() { sim_pdl_wait(); }
 ALLSUM_DEVICE void pdl_trigger() { sim_pdl_trigger(); }
 
-// ---- Warps, blocks and clusters ------------------------------------------------------------------
+// ---- Warps, blocks and clusters
+// ------------------------------------------------------------------
 
 template <class T>
 ALLSUM_DEVICE T &shared_memory() {
@@ -125,7 +128,8 @@ ALLSUM_DEVICE void store_async_cluster(uint32_t block, float *to, float value, u
   sim_store_async(block, to, value, mbarrier);
 }
 
-// ---- Arithmetic ----------------------------------------------------------------------------------
+// ---- Arithmetic
+// ----------------------------------------------------------------------------------
 
 ALLSUM_DEVICE float float_from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 ALLSUM_DEVICE uint32_t bits_from_float(float value) { return __builtin_bit_cast(uint32_t, value); }
@@ -137,7 +141,9 @@ ALLSUM_DEVICE float sim_result(float value) {
 
 ALLSUM_DEVICE float add_rn(float a, float b) { return sim_result(a + b); }
 ALLSUM_DEVICE float mul_rn(float a, float b) { return sim_result(a * b); }
-ALLSUM_DEVICE float fma_rn(float a, float b, float c) { return sim_result(__builtin_fmaf(a, b, c)); }
+ALLSUM_DEVICE float fma_rn(float a, float b, float c) {
+  return sim_result(__builtin_fmaf(a, b, c));
+}
 ALLSUM_DEVICE float div_rn(float a, float b) { return sim_result(a / b); }
 ALLSUM_DEVICE float rsqrt_rn(float a) { return sim_result(float(1.0 / __builtin_sqrt(a))); }
 

@@ -15,6 +15,7 @@
 #include "tests/sim/memory.h"
 #include "tests/sim/os.h"
 #include "tests/sim/sanitizers.h"
+#include "tests/sim/stale.h"
 #include "tools/rig/backend.h"
 
 bool rig_is_simulated(void) { return true; }
@@ -50,6 +51,7 @@ static int reap(pid_t *children, int count, int *results) {
       if (children[index] != child) continue;
       children[index] = 0;
       results[index] = WIFEXITED(status) ? WEXITSTATUS(status) : RIG_KILLED;
+      if (sim_world->faulted) results[index] = SIM_FAULT;
       if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
         sim_say("process %d died of signal %d", index, WTERMSIG(status));
       }
@@ -93,6 +95,7 @@ void rig_run_processes(int count, int (*main)(int index, void *arg), void *arg, 
   sim_world_begin(deadline_s);
   sim_baton_begin();
   sim_memory_begin();
+  sim_stale_begin();
   (void)fflush(NULL);
   pid_t children[SIM_MAX_PROCESSES];
   for (int index = 0; index < count; index++) children[index] = start_process(index, main, arg);

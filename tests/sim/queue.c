@@ -19,7 +19,8 @@ CUstream sim_new_stream(const sim_viewer *viewer) {
 
 CUstream sim_first_stream(void) { return all_streams; }
 
-// ---- The host's side -----------------------------------------------------------------------------
+// ---- The host's side
+// -----------------------------------------------------------------------------
 
 sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
   sim_op *copy = sim_new(sizeof *copy + bytes);
@@ -72,7 +73,8 @@ void sim_wait_for_gpu(const sim_viewer *viewer, const char *call) {
   }
 }
 
-// ---- The engine's side ---------------------------------------------------------------------------
+// ---- The engine's side
+// ---------------------------------------------------------------------------
 
 static sim_region *reach(const sim_viewer *viewer, const void *address, size_t bytes) {
   sim_region *region = NULL;

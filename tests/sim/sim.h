@@ -14,7 +14,8 @@ enum {
   SIM_FAULT = 99,  // the result of every process that was alive when one broke a rule
 };
 
-// ---- Before a run --------------------------------------------------------------------------------
+// ---- Before a run
+// --------------------------------------------------------------------------------
 
 // A field left at zero takes the default that its comment ends with.
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
   int gpus;                      // or SIM_NONE; SIM_MAX_GPUS
   int driver_version;            // or SIM_NONE; the toolkit's
   int compute_capability;        // 90
-  int sms;                       // 16
+  int sms;                       // 8
   int sms_of_gpu[SIM_MAX_GPUS];  // `sms`
   int resident_blocks;           // a limit per GPU that occupancy queries do not admit to; none
   bool no_peer_access;
@@ -38,7 +39,8 @@ typedef struct {
 // Describes the machine of all later runs. NULL restores the defaults.
 void sim_use(const sim_machine *machine);
 
-// ---- Inside a simulated process ------------------------------------------------------------------
+// ---- Inside a simulated process
+// ------------------------------------------------------------------
 
 // Makes this process's `nth` driver call from now fail, counted from 1. With a `name`, such as
 // "cuMemAlloc", only calls of that name count. An `nth` of 0 cancels it.
@@ -64,7 +66,8 @@ typedef struct {
 
 sim_resources sim_live_resources(void);
 
-// ---- During or after a run -----------------------------------------------------------------------
+// ---- During or after a run
+// -----------------------------------------------------------------------
 
 typedef struct {
   uint64_t read;  // polls included

@@ -4,7 +4,9 @@
 
 #include <string.h>
 
-enum { LINE = 16, SLOTS = 1 << 14 };
+#include "tests/sim/stale.h"
+
+enum { ALL_WORDS = 0xF, SLOTS = 1 << 14 };
 
 typedef struct {
   sim_link link;  // first, so that a link is its store
@@ -15,7 +17,7 @@ typedef struct {
   uint16_t thread;
   uint8_t bytes;
   uint8_t pieces;  // those yet to land, one bit each
-  char value[LINE];
+  char value[SIM_LINE];
 } store;
 
 static store slots[SLOTS];
@@ -23,7 +25,7 @@ static size_t in_flight;
 
 // A packet is four words that land on their own. Anything smaller is atomic.
 static size_t piece_bytes(const store *pending) {
-  return pending->bytes == LINE ? sizeof(uint32_t) : pending->bytes;
+  return pending->bytes == SIM_LINE ? sizeof(uint32_t) : pending->bytes;
 }
 
 // Constant sizes, so that each copy is one instruction.
@@ -39,16 +41,12 @@ static void copy(void *to, const void *from, size_t bytes) {
   }
 }
 
-// Uses no absolute address, since those differ between replays.
-static store *slot_for(const sim_span *span) {
-  size_t line = (uintptr_t)span->address / LINE - (uintptr_t)span->region->start / LINE;
-  return &slots[(line + line / 1024 * 331 + span->region->serial * 2531) % SLOTS];
-}
+static store *slot_for(const sim_span *span) { return &slots[sim_line_hash(span) % SLOTS]; }
 
 static store *pending_at(const sim_span *span) {
   if (!in_flight) return NULL;
   store *slot = slot_for(span);
-  bool same_line = (uintptr_t)slot->address / LINE == (uintptr_t)span->address / LINE;
+  bool same_line = (uintptr_t)slot->address / SIM_LINE == (uintptr_t)span->address / SIM_LINE;
   return slot->pieces && same_line ? slot : NULL;
 }
 
@@ -59,6 +57,10 @@ static bool is_ordered_before(const store *pending, const sim_agent *agent) {
 
 static void copy_pieces(char *to, const store *pending, unsigned pieces) {
   size_t bytes = piece_bytes(pending);
+  if (pieces == ALL_WORDS) {
+    copy(to, pending->value, SIM_LINE);
+    return;
+  }
   for (; pieces; pieces &= pieces - 1) {
     size_t offset = (size_t)__builtin_ctz(pieces) * bytes;
     copy(to + offset, pending->value + offset, bytes);
@@ -87,15 +89,15 @@ bool sim_outbox_is_empty(const sim_outbox *outbox) {
 }
 
 void sim_read(const sim_agent *agent, const sim_span *span, void *value) {
-  const store *pending = pending_at(span);
+  const store *pending = sim_outbox_is_empty(agent->outbox) ? NULL : pending_at(span);
   if (!pending || !is_ordered_before(pending, agent)) {
     copy(value, span->address, span->bytes);
     return;
   }
-  char line[LINE] = {0};
-  char *wanted = line + (uintptr_t)span->address % LINE;
+  char line[SIM_LINE] = {0};
+  char *wanted = line + (uintptr_t)span->address % SIM_LINE;
   copy(wanted, span->address, span->bytes);
-  copy_pieces(line + (uintptr_t)pending->address % LINE, pending, pending->pieces);
+  copy_pieces(line + (uintptr_t)pending->address % SIM_LINE, pending, pending->pieces);
   copy(value, wanted, span->bytes);
 }
 
@@ -121,7 +123,7 @@ void sim_write_later(const sim_agent *agent, const sim_span *span, const void *v
                   .number = agent->outbox->issued++,
                   .thread = (uint16_t)agent->id,
                   .bytes = (uint8_t)span->bytes,
-                  .pieces = span->bytes == LINE ? 0xF : 1};
+                  .pieces = span->bytes == SIM_LINE ? ALL_WORDS : 1};
   copy(slot->value, value, span->bytes);
   list->previous->next = &slot->link;
   list->previous = &slot->link;
@@ -130,7 +132,10 @@ void sim_write_later(const sim_agent *agent, const sim_span *span, const void *v
 
 static void land_ordered(sim_link *stores, const sim_agent *agent) {
   for (sim_link *link = stores->next; link != stores; link = link->next) {
-    if (is_ordered_before((store *)link, agent)) land((store *)link);
+    store *pending = (store *)link;
+    if (!is_ordered_before(pending, agent)) continue;
+    sim_keep_old_value(&(sim_span){pending->address, pending->bytes, pending->region});
+    land(pending);
   }
 }
 
@@ -146,6 +151,6 @@ void sim_land_all(sim_link *stores) {
 void sim_land_some(sim_link *stores) {
   for (sim_link *link = stores->next; link != stores; link = link->next) {
     uint32_t dice = sim_random(64);  // half land, a quarter tear, a quarter stay
-    if (dice < 48) land_pieces((store *)link, dice < 16 ? dice : 0xF);
+    if (dice < 48) land_pieces((store *)link, dice < 16 ? dice : ALL_WORDS);
   }
 }

@@ -5,6 +5,8 @@
 
 #include "tests/sim/memory.h"
 
+enum { SIM_LINE = 16 };  // the bytes of the widest access
+
 typedef struct sim_link {
   struct sim_link *previous, *next;
 } sim_link;
@@ -17,15 +19,22 @@ typedef struct {
 // A kernel thread, as the memory model sees it.
 typedef struct {
   sim_outbox *outbox;
-  uint32_t id;      // within its block
-  uint32_t synced;  // a barrier has ordered the block's stores below this number before it
+  uint32_t id;        // within its block
+  uint32_t synced;    // a barrier has ordered the block's stores below this number before it
+  uint64_t acquired;  // see stale.h
 } sim_agent;
 
 typedef struct {
   char *address;  // aligned to `bytes`
-  size_t bytes;   // 16 at most
+  size_t bytes;
   sim_region *region;
 } sim_span;
+
+// Uses no absolute address, since those differ between replays.
+static inline size_t sim_line_hash(const sim_span *span) {
+  size_t line = (uintptr_t)span->address / SIM_LINE - (uintptr_t)span->region->start / SIM_LINE;
+  return line + line / 1024 * 331 + span->region->serial * 2531;
+}
 
 void sim_outbox_init(sim_outbox *outbox);
 bool sim_outbox_is_empty(const sim_outbox *outbox);
@@ -34,7 +43,7 @@ void sim_read(const sim_agent *agent, const sim_span *span, void *value);
 void sim_write_now(const sim_span *span, const void *value);
 void sim_write_later(const sim_agent *agent, const sim_span *span, const void *value, bool strong);
 
-// Lands whatever is in flight to the same 16 bytes, since stores to one address keep their order.
+// Lands whatever is in flight to the same line, since stores to one address keep their order.
 void sim_land_at(const sim_span *span);
 
 // Lands all that is ordered before the agent's next instruction: the work of a release.

@@ -50,10 +50,16 @@ struct sim_warp {
   sim_thread lanes[SIM_WARP];
 };
 
+// What the threads that meet at a barrier take away. The numbers are those of sim_agent.
+typedef struct {
+  uint32_t synced;
+  uint64_t acquired;
+  bool any_vote;
+} sim_barrier_result;
+
 typedef struct {
   uint32_t arrived, expected;
-  uint32_t synced;  // see sim_agent
-  bool votes, outcome;
+  sim_barrier_result forming, latest;
 } sim_block_barrier;
 
 struct sim_block {

@@ -1,12 +1,12 @@
 #include "tests/sim/world.h"
 
 #include <cuda.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum { LINE_BYTES = 512 };
 
@@ -52,7 +52,7 @@ static sim_machine with_defaults(sim_machine machine) {
   if (!machine.gpus || machine.gpus > SIM_MAX_GPUS) machine.gpus = SIM_MAX_GPUS;
   if (!machine.driver_version) machine.driver_version = CUDA_VERSION;
   if (!machine.compute_capability) machine.compute_capability = 90;
-  if (!machine.sms) machine.sms = 16;
+  if (!machine.sms) machine.sms = 8;
   for (int gpu = 0; gpu < SIM_MAX_GPUS; gpu++) {
     if (!machine.sms_of_gpu[gpu]) machine.sms_of_gpu[gpu] = machine.sms;
   }
@@ -96,7 +96,8 @@ void sim_fault(const char *format, ...) {
   sim_say("fault in process %d: %s", sim_process, line);
   sim_world->faulted = true;
   (void)fflush(NULL);
-  _exit(SIM_FAULT);
+  (void)raise(SIGKILL);  // an exit would run the sanitizers' checks in mid-call
+  abort();
 }
 
 sim_traffic sim_link_traffic(int gpu, int owner) { return sim_world->traffic[gpu][owner]; }
