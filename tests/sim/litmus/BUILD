@@ -1,0 +1,35 @@
+# Tests of the simulator itself.
+
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tests/sim:image.bzl", "sim_image")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "kernels_h",
+    hdrs = ["kernels.h"],
+)
+
+sim_image(
+    name = "litmus_image",
+    src = "kernels.cu",
+    deps = [":kernels_h"],
+)
+
+cc_test(
+    name = "litmus_test",
+    size = "small",
+    srcs = glob(["*.c"]) + ["litmus.h"],
+    tags = [
+        "sanitize",
+        "tsan",
+    ],
+    deps = [
+        ":kernels_h",
+        ":litmus_image",
+        "//tests/shim",
+        "//tests/sim",
+        "//tests/sim:primitives",
+        "//tools/rig",
+    ],
+)

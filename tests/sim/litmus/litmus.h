@@ -1,0 +1,39 @@
+// A litmus test is a tiny program, run under many seeds, that notes whether it saw a surprise.
+#ifndef ALLSUM_SIM_LITMUS_LITMUS_H
+#define ALLSUM_SIM_LITMUS_LITMUS_H
+
+#include "tests/shim/test.h"
+#include "tests/sim/litmus/kernels.h"
+#include "tests/sim/sim.h"
+#include "tools/rig/backend.h"
+#include "tools/rig/ranks.h"
+
+enum { SURPRISE = 2, DEADLINE_S = 1000 };
+
+// `args` has this rank's zeroed mailbox and the other's, or with one rank its own again.
+typedef int (*litmus)(rig_rank *self, litmus_args args);
+
+typedef struct {
+  litmus body;
+  int ranks;  // 1 or 2
+  mistake omitted;
+  sim_machine machine;
+} experiment;
+
+// The first result that is not 0, if any rank has one.
+int outcome(experiment trial);
+
+// Whether any of some dozens of seeds gives `result`. The others must give 0.
+bool ever(int result, experiment trial);
+
+// The same, for a result that comes with a report that holds `words`.
+void check_reported(int result, const char *words, experiment trial);
+
+CUfunction kernel(const char *name);
+void launch(rig_rank *self, const char *name, unsigned threads, litmus_args args);
+
+// Both wait for the stream. The second is a SURPRISE unless the first `count` words seen are 1.
+mailbox read_mailbox(rig_rank *self, litmus_args args);
+int expect_ones(rig_rank *self, litmus_args args, int count);
+
+#endif  // ALLSUM_SIM_LITMUS_LITMUS_H
