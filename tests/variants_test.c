@@ -16,11 +16,13 @@ static uint32_t variant_of(const allsum_comm *comm, trial_spec spec) {
 
 static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange, trial_spec spec) {
   uint32_t ran = 0;
-  for (size_t bytes = 7000; bytes < 64 << 10; bytes *= 2) {
+  for (size_t bytes = 7008; bytes < 64 << 10; bytes *= 2) {
     spec.hidden = bytes / ref_element_bytes(spec.dtype);
     if (ran & variant_of(comm, spec)) continue;
     ran |= variant_of(comm, spec);
-    check_trial(self, comm, spec);
+    for (spec.misalignment = 0; spec.misalignment < 2; spec.misalignment++) {
+      check_trial(self, comm, spec);
+    }
   }
   for (int i = 0; i < ALLSUM_VARIANTS; i++) {
     bool exists = spec.fusion != PLAIN || allsum_variants[i].depth != ALLSUM_WIDE_DEPTH;

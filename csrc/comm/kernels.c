@@ -62,23 +62,28 @@ static allsum_status count_resident_blocks(CUfunction function, const allsum_dev
   return ALLSUM_OK;
 }
 
-// The names are those of csrc/kernels/epilogue.cuh.
-static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *device, int index) {
-  static const char *const epilogues[] = {"plain", "rmsnorm"};
+// The names are those of csrc/kernels/define.cuh.
+static allsum_status load_kernel(allsum_kernels *kernels, const allsum_device *device, int index,
+                                 int norm, int dtype, int aligned) {
   static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32"};
   const allsum_variant *variant = &allsum_variants[index];
-  for (int norm = variant->depth == ALLSUM_WIDE_DEPTH; norm < 2; norm++) {
-    for (int dtype = 0; dtype < ALLSUM_DTYPES; dtype++) {
-      char name[80];
-      (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d", variant->name, epilogues[norm],
-                     dtypes[dtype], variant->ranks, variant->depth);
-      CUfunction *function = &kernels->all_reduce[index][norm][dtype];
-      ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
-      for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
-        ALLSUM_TRY(
-            count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
-      }
-    }
+  bool is_wide = variant->depth == ALLSUM_WIDE_DEPTH;
+  if (is_wide && !norm) return ALLSUM_OK;
+  char name[80];
+  (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d_%s", variant->name,
+                 norm ? "rmsnorm" : "plain", dtypes[dtype], variant->ranks, variant->depth,
+                 aligned && !is_wide ? "aligned" : "ragged");
+  CUfunction *function = &kernels->all_reduce[index][norm][dtype][aligned];
+  ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
+  for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
+    ALLSUM_TRY(count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
+  }
+  return ALLSUM_OK;
+}
+
+static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *device, int index) {
+  for (int dtype = 0; dtype < ALLSUM_DTYPES; dtype++) {
+    for (int i = 0; i < 4; i++) ALLSUM_TRY(load_kernel(kernels, device, index, i / 2, dtype, i % 2));
   }
   return ALLSUM_OK;
 }

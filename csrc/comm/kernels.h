@@ -41,7 +41,8 @@ enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };
 
 typedef struct {
   CUlibrary libraries[ALLSUM_EXCHANGES + 1];
-  CUfunction all_reduce[ALLSUM_VARIANTS][2][ALLSUM_DTYPES];  // [variant][has norm][dtype - 1]
+  // [variant][has norm][dtype - 1][is aligned]
+  CUfunction all_reduce[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][2];
   CUfunction probe_store;
   CUfunction probe_check;
   // How many full blocks of any of them the context can hold, in clusters of 1, 2, 4 and 8.

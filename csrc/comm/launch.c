@@ -16,7 +16,7 @@ static bool is_whole_packets(uintptr_t bytes) { return bytes % ALLSUM_PACKET_BYT
 
 // A tensor whose rows are the kernel's. `whole_rows` of them are whole packets.
 static allsum_tensor row_tensor(char *data, size_t stride, size_t width, uint32_t whole_rows) {
-  bool aligned = data && is_whole_packets((uintptr_t)data | stride | width);
+  bool aligned = is_whole_packets((uintptr_t)data | stride | width) && stride <= UINT32_MAX;
   return (allsum_tensor){data, (int64_t)stride, (uint32_t)width, 0, aligned ? whole_rows : 0};
 }
 
@@ -25,7 +25,7 @@ static allsum_tensor vector_tensor(const allsum_view *view) {
 }
 
 static allsum_tensor token_tensor(const allsum_view *view, chunk part) {
-  if (!view->data) return (allsum_tensor){0};
+  if (!view->data) return row_tensor(NULL, 0, 0, UINT32_MAX);
   char *data = view->data + (part.first ? part.first / view->row_bytes * view->stride : 0);
   return row_tensor(data, view->stride, view->row_bytes, UINT32_MAX);
 }
@@ -69,14 +69,28 @@ static void describe_tensors(allsum_kernel_args *args, const allsum_call *call, 
                                   .eps = call->norm->eps};
 }
 
-static void describe_rows(allsum_kernel_args *args, chunk part) {
+// Push starts each row on a slice of its own.
+static void describe_rows(allsum_kernel_args *args, const allsum_route *route, chunk part) {
   args->bytes = part.bytes;
   args->row_bytes = part.row_bytes;
   args->first_owner = part.first ? (uint32_t)(part.first / part.row_bytes % args->ranks) : 0;
   args->rows = (part.bytes + part.row_bytes - 1) / part.row_bytes;
   args->row_packets = (uint32_t)allsum_ceil_div(part.row_bytes, ALLSUM_PACKET_BYTES);
-  args->last_row_packets =
-      (uint32_t)allsum_ceil_div(part.bytes - (args->rows - 1) * part.row_bytes, ALLSUM_PACKET_BYTES);
+  uint32_t granule = route->method.transfer == ALLSUM_PUSH ? ALLSUM_SLICE_PACKETS - 1 : 0;
+  args->wire_pitch = (args->row_packets + granule) & ~granule;
+  uint32_t last_row_bytes = part.bytes - (args->rows - 1) * part.row_bytes;
+  args->wire_end = (args->rows - 1) * args->wire_pitch +
+                   (uint32_t)allsum_ceil_div(last_row_bytes, ALLSUM_PACKET_BYTES);
+}
+
+static bool is_aligned(const allsum_kernel_args *args, bool has_norm) {
+  const allsum_norm_args *norm = &args->norm;
+  uint32_t rows = args->input.vector_rows & args->output.vector_rows;
+  if (has_norm) {
+    rows &= norm->residual.vector_rows & norm->residual_out.vector_rows & norm->bias.vector_rows &
+            norm->weight.values.vector_rows & norm->pre_weight.values.vector_rows;
+  }
+  return rows == UINT32_MAX;
 }
 
 // Points `table` at every rank's counterpart of `own`, which lies in this rank's part of `memory`.
@@ -136,7 +150,8 @@ static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                             .value.programmaticStreamSerializationAllowed = 1};
   }
-  CUfunction kernel = comm->kernels.all_reduce[grid->variant][call->norm != NULL][call->args->dtype - 1];
+  bool norm = call->norm != NULL;
+  CUfunction kernel = comm->kernels.all_reduce[grid->variant][norm][call->args->dtype - 1][is_aligned(&comm->args, norm)];
   return ALLSUM_CU(LaunchKernelEx, &config, kernel, (void *[]){&comm->args}, NULL);
 }
 
@@ -156,7 +171,7 @@ allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const al
   for (uint64_t first = 0; first < route->bytes; first += route->chunk_bytes) {
     chunk part = {first, (uint32_t)allsum_min(route->chunk_bytes, route->bytes - first),
                   route->row_bytes};
-    describe_rows(args, part);
+    describe_rows(args, route, part);
     describe_tensors(args, call, part);
     describe_exchange(comm, call, route);
     if (route->method.transfer == ALLSUM_COPY_ENGINE) {

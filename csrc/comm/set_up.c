@@ -96,6 +96,7 @@ static void fill_constant_args(allsum_comm *comm) {
   args->control = (allsum_control *)args->workspaces[comm->rank];
   args->rank = (uint32_t)comm->rank;
   args->ranks = (uint32_t)comm->terms.ranks;
+  args->peers = ((1U << args->ranks) - 1) ^ (1U << args->rank);
   args->epoch_words = (uint32_t)comm->terms.blocks[0];
   args->record = comm->workspace.record;
   args->timeout_ms = (uint32_t)comm->settings.timeout_ms;

@@ -1,7 +1,7 @@
 // Arithmetic on packets of each tensor type.
 #pragma once
 
-#include "csrc/kernels/primitives.cuh"
+#include "csrc/kernels/tile.cuh"
 
 struct fp16 {
   static constexpr int kLanes = 8;
@@ -70,9 +70,10 @@ ALLSUM_DEVICE Packet add(Packet a, Packet b) {
   return a;
 }
 
-// Ranks are summed in groups, each as large as a thread can have in flight.
-template <int Ranks>
-constexpr int kGroup = Ranks < 8 ? Ranks : 8;
+template <class T, int Count>
+ALLSUM_DEVICE void add_to(Packet (&sums)[Count], const Packet (&terms)[Count]) {
+  FOR_EACH(p, Count) sums[p] = add<T>(sums[p], terms[p]);
+}
 
 // Adds the terms of ranks `first` onwards to `total`, in rank order. Rank 0's term starts it.
 template <class T, int Count>

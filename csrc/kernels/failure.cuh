@@ -11,61 +11,58 @@ ALLSUM_DEVICE allsum_control *control_of(const Args &args, uint32_t rank) {
 
 ALLSUM_DEVICE uint32_t parity_of(uint32_t epoch) { return epoch / 2 % 2; }
 
-// The first thread to fail writes the record, and then stops every rank's launches, its own too.
-ALLSUM_COLD void report_failure(const Args &args, uint32_t status, uint32_t culprit) {
-  if (add_relaxed_gpu(&args.control->reporters, 1) != 0) return;
+ALLSUM_DEVICE uint32_t failure_of(uint32_t status, uint32_t culprit) { return culprit << 8 | status; }
+
+// Returns 0, or why a wait must end. `since_ms` starts as 0. Inline and rolled up, as a call would
+// push the waiting packets out of their registers.
+ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &since_ms,
+                                    uint32_t awaited) {
+  // Read before the headers: a rank that finished this launch and then left has sent its own.
+  uint32_t alarm = load_acquire_sys(&args.record->alarm);
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t rank = 0; rank < args.ranks; rank++) {
+    if (rank == args.rank) continue;
+    uint64_t header = load_relaxed_sys(&args.control->headers[parity_of(epoch)][rank]);
+    if (header >> 32 != epoch) {
+      if (alarm >> rank & 1) return failure_of(ALLSUM_ERROR_RANK_LOST, rank);
+      awaited = rank;
+    } else if (static_cast<uint32_t>(header) != args.digest) {
+      return failure_of(ALLSUM_ERROR_MISMATCH, rank);
+    }
+  }
+  uint32_t known = load_relaxed_sys(&args.control->failure);
+  if (known) return known;
+  if (alarm & ALLSUM_ALARM_ABORT) return failure_of(ALLSUM_ERROR_ABORTED, awaited);
+  uint32_t now_ms = static_cast<uint32_t>(clock_ns() / 1000000);
+  if (since_ms == 0) since_ms = now_ms;
+  return now_ms - since_ms > args.timeout_ms ? failure_of(ALLSUM_ERROR_TIMEOUT, awaited) : 0;
+}
+
+// Stops this rank's other waits, and its later launches.
+ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
+  store_relaxed_sys(&args.control->failure, failure);
+}
+
+// The first block to end in failure tells the host, and then stops the peers.
+ALLSUM_DEVICE void report_failure(const Args &args) {
+  if (increment_relaxed_gpu(&args.control->reporters) != 0) return;
+  uint32_t failure = load_acquire_sys(&args.control->failure);
   allsum_record *record = args.record;
-  store_relaxed_sys(&record->culprit, culprit);
+  store_relaxed_sys(&record->culprit, failure >> 8);
   store_relaxed_sys(&record->call.number, args.call.number);
   store_relaxed_sys(&record->call.tokens, args.call.tokens);
   store_relaxed_sys(&record->call.hidden, args.call.hidden);
   store_relaxed_sys(&record->call.options, args.call.options);
-  store_release_sys(&record->status, status);  // the host reads the rest after it
+  store_release_sys(&record->status, failure & 0xFF);  // the host reads the rest after it
   ALLSUM_UNROLL_BY(1)
   for (uint32_t rank = 0; rank < args.ranks; rank++) {
-    store_release_sys(&control_of(args, rank)->failed, 1U);  // whoever stops can read the record
-  }
-}
-
-constexpr uint32_t kGiveUp = 0;
-
-// Returns kGiveUp, or the time at which the wait was first checked, to pass back as `since_ms`.
-ALLSUM_COLD uint32_t check_wait(const Args &args, uint32_t epoch, uint32_t since_ms,
-                                uint32_t awaited) {
-  uint32_t status = ALLSUM_OK;
-  uint32_t culprit = awaited;
-  // Read before the headers: a rank that finished this launch and then left has sent its own.
-  uint32_t alarm = load_acquire_sys(&args.record->alarm);
-  ALLSUM_UNROLL_BY(1)
-  for (uint32_t rank = 0; rank < args.ranks && status == ALLSUM_OK; rank++) {
+    // Released, so that the host of a rank that it stops finds the cause in this rank's record.
     if (rank == args.rank) continue;
-    uint64_t header = load_relaxed_sys(&args.control->headers[parity_of(epoch)][rank]);
-    if (header >> 32 != epoch) {
-      culprit = rank;
-      if (alarm >> rank & 1) status = ALLSUM_ERROR_RANK_LOST;
-    } else if (static_cast<uint32_t>(header) != args.digest) {
-      culprit = rank;
-      status = ALLSUM_ERROR_MISMATCH;
-    }
+    store_release_sys(&control_of(args, rank)->failure, failure_of(ALLSUM_STOPPED_BY_PEER, args.rank));
   }
-  uint32_t now_ms = static_cast<uint32_t>(clock_ns() / 1000000);
-  if (since_ms == 0) since_ms = now_ms | 1;
-  if (status == ALLSUM_OK) {
-    if (load_acquire_sys(&args.control->failed)) {
-      status = ALLSUM_STOPPED_BY_PEER;
-    } else if (alarm & ALLSUM_ALARM_ABORT) {
-      status = ALLSUM_ERROR_ABORTED;
-    } else if (now_ms + 1 - since_ms > args.timeout_ms + 1) {
-      status = ALLSUM_ERROR_TIMEOUT;
-    } else {
-      return since_ms;
-    }
-  }
-  report_failure(args, status, culprit);
-  return kGiveUp;
 }
 
-ALLSUM_COLD void poison(const Args &args, const allsum_tensor &tensor, int depth) {
+ALLSUM_DEVICE void poison(const Args &args, const allsum_tensor &tensor, int depth) {
   if (!tensor.data) return;
   Tile tile = first_tile(args, depth);
   do {
@@ -75,4 +72,11 @@ ALLSUM_COLD void poison(const Args &args, const allsum_tensor &tensor, int depth
                    {{kNanWord, kNanWord, kNanWord, kNanWord}});
     }
   } while (advance(args, tile));
+}
+
+// The whole block ends here if any of its threads has failed.
+ALLSUM_COLD void end_in_failure(const Args &args, int depth) {
+  if (threadIdx.x == 0 && threadIdx.y == 0) report_failure(args);
+  poison(args, args.output, depth);
+  poison(args, args.norm.residual_out, depth);
 }

@@ -17,12 +17,12 @@ enum {
   ALLSUM_EMPTY_BYTE = 0xFF,  // fills the push buffers between uses
 };
 
-// The start of every workspace. Peers write `headers`, `failed`, `flags` and `probes`.
+// The start of every workspace. Peers write `headers`, `failure`, `flags` and `probes`.
 typedef struct {
   uint64_t headers[2][ALLSUM_MAX_RANKS];  // [parity][sender]: epoch << 32 | digest
   uint32_t epochs[ALLSUM_GRID_BLOCKS];    // advance by two a launch; odd while the block runs
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
-  uint32_t failed;
+  uint32_t failure;    // 0, or culprit << 8 | status
   uint32_t reporters;  // elects the thread that fills in the record
   uint32_t probes[ALLSUM_MAX_RANKS];
 } allsum_control;
@@ -38,7 +38,6 @@ typedef struct {
 enum {
   ALLSUM_ALARM_ABORT = 1 << ALLSUM_MAX_RANKS,  // lower bits: that rank has died or left
   ALLSUM_STOPPED_BY_PEER = 100,                // a status: the cause is in another rank's record
-  ALLSUM_NO_RANK = ALLSUM_MAX_RANKS,
 };
 
 // A rank's status record, in host memory. Hosts raise `alarm`; the device writes the rest, once.
@@ -56,7 +55,7 @@ typedef struct {
   int64_t stride;
   uint32_t width;
   uint32_t phase;
-  uint32_t vector_rows;  // this many leading kernel rows are whole, aligned packets
+  uint32_t vector_rows;  // this many leading kernel rows are whole, aligned packets, under 4 GiB apart
 } allsum_tensor;
 
 typedef struct {
@@ -88,23 +87,25 @@ typedef struct {
   allsum_control *control;
   uint32_t rank;
   uint32_t ranks;
+  uint32_t peers;  // a bit per rank but this one
   uint32_t digest;
   uint32_t steps;  // ALLSUM_DO_*
   uint32_t rows;
   uint32_t row_packets;
-  uint32_t last_row_packets;
+  uint32_t wire_pitch;     // packets from row to row in the buffers
+  uint32_t wire_end;       // one past the last packet there
   uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
   uint32_t first_owner;    // two-shot: moves on with each chunk, which evens out the links' load
   uint32_t epoch_words;
-  uint32_t row_bytes;
-  uint32_t bytes;
   allsum_tensor input;
   allsum_tensor output;
   char *workspaces[ALLSUM_MAX_RANKS];
   allsum_norm_args norm;
   char *sources[ALLSUM_MAX_RANKS];
   char *sinks[ALLSUM_MAX_RANKS];
+  uint32_t row_bytes;
+  uint32_t bytes;
   allsum_record *record;
   uint32_t timeout_ms;
   allsum_signature call;

@@ -76,12 +76,13 @@ ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
 ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
 
-// For this GPU's own memory only: a PCIe link has no atomics. Returns the old value.
-ALLSUM_DEVICE uint32_t add_relaxed_gpu(uint32_t *to, uint32_t value) {
+// For this GPU's own memory only: a PCIe link has no atomics. Returns the old value, and wraps
+// one step early: ptxas would merge a plain add across the warp, and wait for its result on the spot.
+ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to) {
   uint32_t old;
-  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %2;"
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], 0xFFFFFFFE;"
                : "=r"(old)
-               : "l"(to), "r"(value)
+               : "l"(to)
                : "memory");
   return old;
 }

@@ -19,26 +19,26 @@ enum class Barrier {
 ALLSUM_DEVICE uint32_t *flags_on(allsum_control *control) { return control->flags[block_index()]; }
 
 // This rank's own flag keeps the count between launches.
-ALLSUM_DEVICE uint32_t barriers_so_far(const Args &args) {
-  return watches_peer(args) ? load_weak(flags_on(args.control) + args.rank) : 0;
+ALLSUM_DEVICE uint32_t barriers_so_far(const Args &args, const Launch &launch) {
+  return watches_peer(launch) ? load_weak(flags_on(args.control) + args.rank) : 0;
 }
 
 template <Barrier Kind>
 ALLSUM_DEVICE void meet_twins(const Args &args, Launch &launch, uint32_t &barriers) {
   sync_block();
-  if (watches_peer(args) && !launch.failed) {
+  if (watches_peer(launch) && !launch.failed) {
     barriers++;
-    uint32_t *theirs = flags_on(control_of(args, threadIdx.x)) + args.rank;
+    uint32_t *theirs = flags_on(control_of(args, launch.watched)) + args.rank;
     // The release covers the whole block's stores, through the sync above. The twin's acquire below
     // and the sync after it put them before every load of the twin's block.
     if (Kind == Barrier::kStoresDone) store_release_sys(theirs, barriers);
     if (Kind == Barrier::kLoadsDone) store_relaxed_sys(theirs, barriers);
     uint32_t *flags = flags_on(args.control);
-    if (threadIdx.x == (args.rank == 0 ? 1 : 0)) store_weak(flags + args.rank, barriers);
+    if (launch.watched == (args.rank == 0 ? 1 : 0)) store_weak(flags + args.rank, barriers);
     if (launch.header != own_header(args, launch)) peek_header(args, launch);
     Wait wait = {};
-    while (static_cast<int32_t>(load_acquire_sys(flags + threadIdx.x) - barriers) < 0 &&
-           keep_waiting(args, launch, wait, threadIdx.x)) {
+    while (static_cast<int32_t>(load_acquire_sys(flags + launch.watched) - barriers) < 0 &&
+           keep_waiting(args, launch, wait, launch.watched)) {
     }
   }
   launch.failed = sync_block_or(launch.failed);
@@ -46,58 +46,58 @@ ALLSUM_DEVICE void meet_twins(const Args &args, Launch &launch, uint32_t &barrie
 
 ALLSUM_DEVICE bool stages_input(const Args &args) { return args.steps & ALLSUM_DO_STAGE; }
 
-ALLSUM_DEVICE uint32_t dense_offset(const Args &args, Tile tile) {
-  return (tile.row * args.row_packets + tile.column) * kPacketBytes;
+ALLSUM_DEVICE uint32_t source_offset(const Args &args, const Launch &launch, uint32_t wire) {
+  return wire * kPacketBytes + (stages_input(args) ? parity_of(launch.epoch) * args.buffer_bytes : 0);
 }
 
-ALLSUM_DEVICE uint32_t source_offset(const Args &args, const Launch &launch, Tile tile) {
-  return dense_offset(args, tile) +
-         (stages_input(args) ? parity_of(launch.epoch) * args.buffer_bytes : 0);
-}
-
-ALLSUM_DEVICE Packet *packet_at(char *base, uint32_t offset) {
-  return reinterpret_cast<Packet *>(base + offset);
+template <class K>
+ALLSUM_DEVICE void stage_input(const Args &args, Launch &launch) {
+  Tile tile = first_tile(args, K::kDepth);
+  do {
+    typename K::Batch own;
+    load<K>(args, args.input, tile, own);
+    if (tile.row == team_index()) open_launch(args, launch);
+    Packet *staged = packet_at(args.sources[args.rank], source_offset(args, launch, tile.wire));
+    FOR_EACH(p, K::kDepth) {
+      if (has_packet(unless_failed(launch, tile), p)) store_weak(staged + p * kWarp, own[p]);
+    }
+  } while (advance(args, tile));
 }
 
 // Opens the launch, and returns once the peers' sources can be loaded.
-template <int Depth>
+template <class K>
 ALLSUM_DEVICE void publish_input(const Args &args, Launch &launch, uint32_t &barriers) {
-  if (!stages_input(args)) {
+  if (stages_input(args)) {
+    stage_input<K>(args, launch);
+    meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  } else {
     open_launch(args, launch);
     await_headers(args, launch);
-    return;
   }
-  Tile tile = first_tile(args, Depth);
-  do {
-    Batch<Depth> own = load<Depth>(args, args.input, tile);
-    if (tile.row == team_index()) open_launch(args, launch);
-    Packet *staged = packet_at(args.sources[args.rank], source_offset(args, launch, tile));
-    FOR_EACH_PACKET(p, Depth) {
-      if (has_packet(unless_failed(launch, tile), p)) store_weak(staged + p * kWarp, own.packet[p]);
-    }
-  } while (advance(args, tile));
-  meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  advance_idle_epochs(args, launch);
 }
 
+// How many packets pull_sums has registers for.
+template <class K>
+constexpr int kPullCount = 8 / K::kGroup;
+
 // Sums each wanted packet over all ranks' sources, with all loads of a group of ranks in flight.
-template <class T, int Ranks, int Count>
+template <class K, int Count>
 ALLSUM_DEVICE void pull_sums(const Args &args, const uint32_t (&offsets)[Count],
                              const bool (&wanted)[Count], Packet *sums) {
+  using T = typename K::T;
   Floats<T> totals[Count];
-  ALLSUM_UNROLL
-  for (uint32_t first = 0; first < Ranks; first += kGroup<Ranks>) {
-    Packet terms[Count][kGroup<Ranks>] = {};
-    ALLSUM_UNROLL
-    for (int i = 0; i < Count; i++) {
-      ALLSUM_UNROLL
-      for (uint32_t k = 0; k < kGroup<Ranks>; k++) {
-        if (!wanted[i] || (Ranks != 2 && first + k >= args.ranks)) continue;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t first = 0; first < K::kRanks; first += K::kGroup) {
+    Packet terms[Count][K::kGroup] = {};
+    FOR_EACH(i, Count) {
+      FOR_EACH(k, K::kGroup) {
+        if (!wanted[i] || (K::kRanks != 2 && first + k >= args.ranks)) continue;
         terms[i][k] = load_weak(packet_at(args.sources[first + k], offsets[i]));
       }
     }
-    ALLSUM_UNROLL
-    for (int i = 0; i < Count; i++) {
-      if constexpr (Ranks == 2) {
+    FOR_EACH(i, Count) {
+      if constexpr (K::kRanks == 2) {
         sums[i] = add<T>(terms[i][0], terms[i][1]);
       } else {
         accumulate(totals[i], terms[i], first, args.ranks);
@@ -106,7 +106,3 @@ ALLSUM_DEVICE void pull_sums(const Args &args, const uint32_t (&offsets)[Count],
     }
   }
 }
-
-// How many packets pull_sums has registers for.
-template <int Ranks>
-constexpr int kPullCount = 8 / kGroup<Ranks>;

@@ -1,39 +1,39 @@
 // One-shot pull: every rank loads every rank's source. pull.cuh says why sources can be reused.
-#include "csrc/kernels/epilogue.cuh"
+#include "csrc/kernels/define.cuh"
 #include "csrc/kernels/pull.cuh"
 
-template <class T, int Ranks, int Depth>
-ALLSUM_DEVICE Batch<Depth> pull_tile(const Args &args, const Launch &launch, Tile tile) {
-  constexpr int kCount = kPullCount<Ranks>;
-  static_assert(Depth % kCount == 0, "a tile is pulled in whole steps");
-  Batch<Depth> sum;
-  FOR_EACH_PACKET(step, Depth / kCount) {
+template <class K>
+ALLSUM_DEVICE void pull_tile(const Args &args, const Launch &launch, Tile tile, typename K::Batch &sum) {
+  constexpr int kCount = kPullCount<K>;
+  static_assert(K::kDepth % kCount == 0, "a tile is pulled in whole steps");
+  FOR_EACH(step, K::kDepth / kCount) {
     uint32_t offsets[kCount];
     bool wanted[kCount];
-    FOR_EACH_PACKET(i, kCount) {
-      offsets[i] = source_offset(args, launch, tile) + (step * kCount + i) * ALLSUM_SLICE_BYTES;
-      wanted[i] = has_packet(unless_failed(launch, tile), step * kCount + i);
+    FOR_EACH(i, kCount) {
+      offsets[i] = source_offset(args, launch, tile.wire + (step * kCount + i) * kWarp);
+      wanted[i] = has_packet(tile, step * kCount + i);
     }
-    pull_sums<T, Ranks>(args, offsets, wanted, &sum.packet[step * kCount]);
+    pull_sums<K>(args, offsets, wanted, &sum[step * kCount]);
   }
-  return sum;
 }
 
-template <class T, int Ranks, int Depth, class Epilogue>
+template <class K, class Epilogue>
 ALLSUM_DEVICE void pull_one_shot(const Args &args) {
   Epilogue epilogue;
   prepare(epilogue);
   Launch launch = begin_launch(args);
-  uint32_t barriers = barriers_so_far(args);
-  publish_input<Depth>(args, launch, barriers);
-  Tile tile = first_tile(args, Depth);
+  uint32_t barriers = barriers_so_far(args, launch);
+  publish_input<K>(args, launch, barriers);
+  Tile tile = first_tile(args, K::kDepth);
   do {
+    typename K::Batch sum;
     fetch(epilogue, args, tile);
-    apply(epilogue, args, launch, tile, pull_tile<T, Ranks, Depth>(args, launch, tile));
+    pull_tile<K>(args, launch, unless_failed(launch, tile), sum);
+    apply(epilogue, args, launch, tile, sum);
   } while (advance(args, tile));
   if (!stages_input(args)) meet_twins<Barrier::kLoadsDone>(args, launch, barriers);
-  close_launch(args, launch, Depth);
+  close_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PULL_ONE_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)
-ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_NORM, pull_one_shot)
+ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_WIDE, pull_one_shot)

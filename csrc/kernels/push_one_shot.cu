@@ -1,63 +1,74 @@
 // One-shot push: store each packet in this rank's slot on every peer, then sum one's own inbox.
 // push.cuh says why the slots can be reused.
-#include "csrc/kernels/epilogue.cuh"
+#include "csrc/kernels/define.cuh"
 #include "csrc/kernels/push.cuh"
 
-template <int Ranks, int Depth>
-ALLSUM_DEVICE void send_to_all(const Args &args, Tile tile, uint32_t inbox, Batch<Depth> &own) {
+template <class K>
+ALLSUM_DEVICE void send_to_all(const Args &args, Tile tile, uint32_t inbox, typename K::Batch &own) {
   uint32_t slot = inbox + args.rank * ALLSUM_SLICE_BYTES;
-  FOR_EACH_PACKET(p, Depth) {
-    own.packet[p] = sendable(own.packet[p]);
-    ALLSUM_UNROLL
-    for (uint32_t rank = 0; rank < Ranks; rank++) {
-      if (!is_peer(args, rank) || !has_packet(tile, p)) continue;
-      store_relaxed_sys(slot_at(args.workspaces[rank], slot, 0) + p * inbox_pitch<Ranks>(args),
-                        own.packet[p]);
+  FOR_EACH(p, K::kDepth) {
+    own[p] = sendable(own[p]);
+    uint32_t receivers = has_packet(tile, p) ? args.peers : 0;
+    FOR_EACH(rank, K::kRanks) {
+      Packet *to = packet_at(args.workspaces[rank], slot) + p * inbox_pitch<K>(args);
+      if (has_bit(receivers, rank)) store_relaxed_sys(to, own[p]);
     }
   }
 }
 
-template <class T, int Ranks, int Depth>
-ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, Tile tile, const Packet *inbox,
-                             Batch<Depth> &sum) {
-  uint32_t pitch = inbox_pitch<Ranks>(args);
-  if constexpr (Ranks == 2) {
-    // With one peer the order is immaterial, and the whole tile can be in flight.
-    Batch<Depth> theirs = {};
-    receive(args, launch, theirs.packet, inbox + (1 - args.rank) * kWarp, pitch,
-            packet_mask<Depth>(tile));
-    add_to<T>(sum, theirs);
-  } else {
-    FOR_EACH_PACKET(p, Depth) {
-      if (!has_packet(tile, p)) break;
-      sum.packet[p] = receive_sum<T, Ranks>(args, launch, inbox + p * pitch, sum.packet[p]);
-    }
+// With one peer the order of the sum is immaterial, and the whole tile can be in flight.
+template <class K>
+ALLSUM_DEVICE void add_only_peer(const Args &args, Launch &launch, Tile tile, Packet *inbox,
+                                 typename K::Batch &sum) {
+  Packet *slots = inbox + (1 - args.rank) * kWarp;
+  uint32_t wanted = 0;
+  FOR_EACH(p, K::kDepth) wanted |= has_packet(tile, p) ? 1U << p : 0;
+  typename K::Batch theirs = {};
+  receive(args, launch, theirs, slots, inbox_pitch<K>(args), wanted);
+  add_to<typename K::T>(sum, theirs);
+  FOR_EACH(p, K::kDepth) {
+    if (has_packet(tile, p)) make_empty(slots + p * inbox_pitch<K>(args));
   }
 }
 
-template <class T, int Ranks, int Depth, class Epilogue>
+template <class K>
+ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, Tile tile, Packet *inbox,
+                             typename K::Batch &sum) {
+  FOR_EACH(p, K::kDepth) {
+    if (!has_packet(tile, p)) break;
+    Packet *slots = inbox + p * inbox_pitch<K>(args);
+    sum[p] = receive_sum<K>(args, launch, slots, sum[p]);
+    empty_slots<K>(slots, args.peers);
+  }
+}
+
+template <class K, class Epilogue>
 ALLSUM_DEVICE void push_one_shot(const Args &args) {
   Epilogue epilogue;
   prepare(epilogue);
-  Tile tile = first_tile(args, Depth);
+  Tile tile = first_tile(args, K::kDepth);
   Launch launch = begin_launch(args);
+  bool is_first = true;
   do {
-    Batch<Depth> sum = load<Depth>(args, args.input, tile);
+    typename K::Batch sum;
+    load<K>(args, args.input, tile, sum);
     fetch(epilogue, args, tile);
-    if (tile.row == team_index()) open_launch(args, launch);
+    if (is_first) open_launch(args, launch);
 
     Tile exchanged = unless_failed(launch, tile);
-    uint32_t offset = inbox_offset<Ranks>(args, launch, tile);
-    Packet *inbox = slot_at(args.control, offset, 0);
-    send_to_all<Ranks>(args, exchanged, offset, sum);
-    add_peers<T, Ranks>(args, launch, exchanged, inbox, sum);
-    FOR_EACH_PACKET(p, Depth) {
-      if (has_packet(tile, p)) empty_peer_slots<Ranks>(args, inbox + p * inbox_pitch<Ranks>(args));
+    uint32_t inbox = inbox_offset<K>(args, launch, tile);
+    send_to_all<K>(args, exchanged, inbox, sum);
+    if (is_first) advance_idle_epochs(args, launch);
+    if constexpr (K::kRanks == 2) {
+      add_only_peer<K>(args, launch, exchanged, packet_at(args.control, inbox), sum);
+    } else {
+      add_peers<K>(args, launch, exchanged, packet_at(args.control, inbox), sum);
     }
     apply(epilogue, args, launch, tile, sum);
+    is_first = false;
   } while (advance(args, tile));
-  close_launch(args, launch, Depth);
+  close_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PUSH_ONE_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)
-ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_NORM, push_one_shot)
+ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_WIDE, push_one_shot)

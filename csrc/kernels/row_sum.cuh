@@ -79,7 +79,7 @@ ALLSUM_DEVICE float sum_partials(const float *partials, uint32_t count) {
 // The whole team calls this together. `turn` counts its calls, from 0.
 template <int Depth>
 ALLSUM_DEVICE float row_sum(float (&values)[Depth], uint32_t &turn) {
-  FOR_EACH_PACKET(p, Depth) values[p] = butterfly_sum(values[p]);
+  FOR_EACH(p, Depth) values[p] = butterfly_sum(values[p]);
   float *partials =
       &shared_memory<RowSumShared>().partials[turn % 2][threadIdx.y * ALLSUM_BLOCK_WARPS];
   uint32_t warps = gridDim.x * blockDim.x / kWarp;

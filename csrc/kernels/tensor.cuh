@@ -4,8 +4,6 @@
 
 #include "csrc/kernels/tile.cuh"
 
-constexpr uint32_t kPacketBytes = ALLSUM_PACKET_BYTES;
-
 // Walks a tensor's dense bytes in 16-bit pieces, over the gaps between the caller's rows.
 struct Cursor {
   char *at;
@@ -70,40 +68,50 @@ ALLSUM_DEVICE uint32_t bytes_from(const Args &args, Tile tile, int p) {
   return min(args.row_bytes - offset_in_row(tile, p), args.bytes - position_of(args, tile, p));
 }
 
+template <class K>
+ALLSUM_DEVICE bool has_vectors(const allsum_tensor &tensor, Tile tile) {
+  return K::kAligned || tile.row < tensor.vector_rows;
+}
+
 ALLSUM_DEVICE Packet *vector_address(const allsum_tensor &tensor, Tile tile) {
-  return reinterpret_cast<Packet *>(tensor.data + tile.row * tensor.stride) + tile.column;
+  char *row = tensor.data + static_cast<uint64_t>(tile.row) * static_cast<uint32_t>(tensor.stride);
+  return reinterpret_cast<Packet *>(row) + tile.column;
 }
 
-// An absent tensor reads as zeros.
-template <int Depth>
-ALLSUM_DEVICE Batch<Depth> load(const Args &args, const allsum_tensor &tensor, Tile tile) {
-  Batch<Depth> batch = {};
-  if (tile.row < tensor.vector_rows) {
+// The tile as far as it concerns a tensor that may be absent.
+ALLSUM_DEVICE Tile if_present(const allsum_tensor &tensor, Tile tile) {
+  return {tile.row, tile.column, tile.wire, tensor.data ? tile.room : 0};
+}
+
+template <class K>
+ALLSUM_DEVICE void load(const Args &args, const allsum_tensor &tensor, Tile tile,
+                        typename K::Batch &batch) {
+  FOR_EACH(p, K::kDepth) batch[p] = {};
+  if (has_vectors<K>(tensor, tile)) {
     const Packet *from = vector_address(tensor, tile);
-    FOR_EACH_PACKET(p, Depth) {
-      if (has_packet(tile, p)) batch.packet[p] = load_weak(from + p * kWarp);
+    FOR_EACH(p, K::kDepth) {
+      if (has_packet(tile, p)) batch[p] = load_weak(from + p * kWarp);
     }
-  } else if (tensor.data) {
-    FOR_EACH_PACKET(p, Depth) {
-      if (!has_packet(tile, p)) break;
-      batch.packet[p] = load_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p));
-    }
+    return;
   }
-  return batch;
+  FOR_EACH(p, K::kDepth) {
+    if (!has_packet(tile, p)) break;
+    batch[p] = load_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p));
+  }
 }
 
-template <int Depth>
+template <class K>
 ALLSUM_DEVICE void store(const Args &args, const allsum_tensor &tensor, Tile tile,
-                         const Batch<Depth> &batch) {
-  if (tile.row < tensor.vector_rows) {
+                         const typename K::Batch &batch) {
+  if (has_vectors<K>(tensor, tile)) {
     Packet *to = vector_address(tensor, tile);
-    FOR_EACH_PACKET(p, Depth) {
-      if (has_packet(tile, p)) store_weak(to + p * kWarp, batch.packet[p]);
+    FOR_EACH(p, K::kDepth) {
+      if (has_packet(tile, p)) store_weak(to + p * kWarp, batch[p]);
     }
-  } else if (tensor.data) {
-    FOR_EACH_PACKET(p, Depth) {
-      if (!has_packet(tile, p)) break;
-      store_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p), batch.packet[p]);
-    }
+    return;
+  }
+  FOR_EACH(p, K::kDepth) {
+    if (!has_packet(tile, p)) break;
+    store_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p), batch[p]);
   }
 }

@@ -1,5 +1,6 @@
 // The kernels that are compiled, as X(exchange, most ranks, depth), by rising ranks and depth. Depth is
-// the number of packets that a thread handles at once. Each exists for every dtype and epilogue.
+// the number of packets that a thread handles at once. Each exists for every dtype and epilogue,
+// and twice: for tensors of whole, aligned packets, and for any. Ranks may mix those two.
 #ifndef ALLSUM_KERNELS_VARIANTS_H
 #define ALLSUM_KERNELS_VARIANTS_H
 
@@ -24,7 +25,7 @@
   X(pull_two_shot, 16, 4)
 // clang-format on
 
-// Each exchange also has a norm kernel of this depth, for rows that fit no other. It keeps its packets
+// Each exchange also has a norm kernel of this depth, for rows that fit no other, in any alignment. It keeps its packets
 // in local memory.
 #define ALLSUM_WIDE_DEPTH 16
 #define ALLSUM_WIDE_VARIANT(X, exchange) X(exchange, 16, 16)

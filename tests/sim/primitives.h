@@ -79,8 +79,8 @@ SIM_LOAD(load_acquire_sys, uint32_t, SIM_ACQUIRE)
 SIM_LOAD(load_acquire_sys, uint64_t, SIM_ACQUIRE)
 SIM_STORE(store_release_sys, uint32_t, SIM_RELEASE)
 
-ALLSUM_DEVICE uint32_t add_relaxed_gpu(uint32_t *to, uint32_t value) {
-  return sim_atomic_add(to, value);
+ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to) {
+  return sim_atomic_add(to, 1);
 }
 
 // ---- Waiting
