@@ -80,7 +80,7 @@ SIM_LOAD(load_acquire_sys, uint64_t, SIM_ACQUIRE)
 SIM_STORE(store_release_sys, uint32_t, SIM_RELEASE)
 
 ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to) {
-  return sim_atomic_add(to, 1);
+  return sim_atomic_increment(to, 0xFFFFFFFE);
 }
 
 // ---- Waiting
