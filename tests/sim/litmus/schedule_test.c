@@ -143,3 +143,26 @@ TEST(schedule, the_environment_overrides_the_seed) {
   unsetenv("ALLSUM_SIM_SEED");
   CHECK(sim_seed() == 7 && actual == expected);
 }
+
+#ifdef __SANITIZE_THREAD__
+static void *count_unguarded(void *counter) {
+  rig_sleep(1e-3);
+  ++*(volatile int *)counter;
+  rig_sleep(1e-3);
+  return NULL;
+}
+
+static int race(rig_rank *self, litmus_args args) {
+  (void)self, (void)args;
+  static int counter;
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, count_unguarded, &counter) == 0);
+  count_unguarded(&counter);
+  return pthread_join(thread, NULL);
+}
+
+TEST(schedule, taking_turns_hides_no_race) {
+  enum { TSAN_FOUND_A_RACE = 66 };
+  CHECK(outcome((experiment){race, .ranks = 1}) == TSAN_FOUND_A_RACE);
+}
+#endif
