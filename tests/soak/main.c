@@ -20,7 +20,7 @@ static int run_rank(rig_rank *self, void *arg) {
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.timeout_ms = 30000;
   if (rig_is_simulated()) {
-    config.workspace_bytes = 512 << 10;
+    config.workspace_bytes = 2 << 20;
     config.max_blocks = 1 << options->seed % 5;
   }
   allsum_comm *comm = rig_comm(self, &config);
