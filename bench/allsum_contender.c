@@ -6,6 +6,7 @@
 #include "bench/world.h"
 
 enum { TIMEOUT_MS = 3000 };
+enum { OUT_OF_PLACE, IN_PLACE };
 
 #define API_CALLS(X) \
   X(last_error)      \
@@ -95,12 +96,15 @@ static allsum_args args_for(const bench_call *call, bench_pdl pdl) {
 }
 
 static bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
-  (void)variant;
   allsum_args args = args_for(call, pdl);
+  if (variant == IN_PLACE) {
+    if (call->norm || !setup.zero_copy) return BENCH_UNSUPPORTED;
+    args.output = call->input;
+  }
   allsum_norm norm = bench_allsum_norm(call);
   check(call->norm ? api.all_reduce_norm(comm, &args, &norm, world->stream)
                    : api.all_reduce(comm, &args, world->stream));
-  return BENCH_DONE;
+  return variant == IN_PLACE ? BENCH_SUM_IN_INPUT : BENCH_DONE;
 }
 
 static void print_plan(const bench_call *call) {
@@ -121,7 +125,7 @@ static void close_allsum(void) {
 }
 
 const bench_contender *bench_allsum(const bench_allsum_setup *chosen) {
-  static const char *const variants[] = {"allsum", NULL};
+  static const char *const variants[] = {"out of place", "in place", NULL};
   static const bench_contender contender = {variants, open_allsum, run, print_plan, close_allsum};
   setup = *chosen;
   return &contender;

@@ -90,12 +90,13 @@ COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
   for (int call = 0; call < CALLS; call++) trial_free(trials[call]);
 }
 
-// Leaves the communicator as if it had run for a long time, with `value` in its epochs and flags.
+// Leaves the communicator as if it had run for a long time, with its clock and flags near `value`.
 static void age(rig_rank *self, allsum_comm *comm, uint32_t value) {
   allsum_control *control = malloc(sizeof *control);
   rig_download(control, comm->args.control, sizeof *control, self->stream);
+  control->clock = (value / ALLSUM_GRID_BLOCKS - 2) * ALLSUM_GRID_BLOCKS;
+  control->started = control->clock / ALLSUM_GRID_BLOCKS;
   for (int block = 0; block < ALLSUM_GRID_BLOCKS; block++) {
-    control->epochs[block] = value;
     for (int rank = 0; rank < ALLSUM_MAX_RANKS; rank++) control->flags[block][rank] = value;
   }
   rig_barrier(self);

@@ -41,7 +41,8 @@ static void check_route(const allsum_terms *terms, const allsum_request *request
   }
   CHECK(wire_bytes > 0 && wire_bytes <= 1 << 29);
   if (route->method.transfer == ALLSUM_PUSH) {
-    CHECK(terms->ranks == 1 || wire_bytes * (uint64_t)terms->ranks <= terms->regions.push_bytes);
+    CHECK(route->chunk_bytes <= (uint64_t)grid->clusters * grid->teams * route->row_bytes);
+    CHECK(wire_bytes * (uint64_t)terms->ranks <= terms->regions.push_bytes);
   } else if (!route->zero_copy) {
     CHECK(wire_bytes <= terms->regions.staging_bytes);
   }

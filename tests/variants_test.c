@@ -40,7 +40,7 @@ static void run_variants(rig_rank *self) {
     for (allsum_dtype dtype = ALLSUM_FLOAT16; dtype <= ALLSUM_FLOAT32; dtype++) {
       trial_spec spec = with_method((trial_spec){.dtype = dtype, .tokens = 1}, (int)exchange);
       check_exchange(self, comm, exchange, spec);
-      spec.fusion = PRE_POST;
+      spec.fusion = BIASED;
       check_exchange(self, comm, exchange, spec);
     }
   }

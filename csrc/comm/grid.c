@@ -31,6 +31,7 @@ static allsum_grid pack(const allsum_terms *terms, int variant, uint32_t warps) 
 static allsum_grid spread(const allsum_terms *terms, allsum_grid grid, uint32_t rows) {
   grid.clusters = least(grid.clusters, rows);
   grid.teams = ceil_div(rows, grid.clusters);
+  grid.clusters = ceil_div(rows, grid.teams);
   while (grid.warps >= 2 * LEAST_WARPS &&
          rows <= most_clusters(terms, 2 * grid.cluster, ceil_div(grid.warps, 2))) {
     grid.cluster *= 2;

@@ -21,6 +21,8 @@ static bool can_serve(const allsum_variant *variant, int ranks) {
 
 static bool serves(const allsum_variant *variant, int ranks) {
   if (variant->depth == ALLSUM_WIDE_DEPTH) return true;
+  // Two-shot push sums one packet of a tile at most.
+  if (variant->exchange == ALLSUM_EXCHANGE_push_two_shot && variant->depth > ranks) return false;
   const allsum_variant *best = allsum_variants;
   while (best->exchange != variant->exchange || !can_serve(best, ranks)) best++;
   return variant->ranks == best->ranks;
@@ -64,7 +66,7 @@ static allsum_status count_resident_blocks(CUfunction function, const allsum_dev
 
 // The names are those of csrc/kernels/define.cuh.
 static allsum_status load_kernel(allsum_kernels *kernels, const allsum_device *device, int index,
-                                 int norm, int dtype, int aligned) {
+                                 int norm, int dtype, int lean) {
   static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32"};
   const allsum_variant *variant = &allsum_variants[index];
   bool is_wide = variant->depth == ALLSUM_WIDE_DEPTH;
@@ -72,8 +74,8 @@ static allsum_status load_kernel(allsum_kernels *kernels, const allsum_device *d
   char name[80];
   (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d_%s", variant->name,
                  norm ? "rmsnorm" : "plain", dtypes[dtype], variant->ranks, variant->depth,
-                 aligned && !is_wide ? "aligned" : "ragged");
-  CUfunction *function = &kernels->all_reduce[index][norm][dtype][aligned];
+                 lean && !is_wide ? "lean" : "general");
+  CUfunction *function = &kernels->all_reduce[index][norm][dtype][lean];
   ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
   for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
     ALLSUM_TRY(count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));

@@ -41,7 +41,7 @@ enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };
 
 typedef struct {
   CUlibrary libraries[ALLSUM_EXCHANGES + 1];
-  // [variant][has norm][dtype - 1][is aligned]
+  // [variant][has norm][dtype - 1][is lean]
   CUfunction all_reduce[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][2];
   CUfunction probe_store;
   CUfunction probe_check;

@@ -74,23 +74,24 @@ static void describe_rows(allsum_kernel_args *args, const allsum_route *route, c
   args->bytes = part.bytes;
   args->row_bytes = part.row_bytes;
   args->first_owner = part.first ? (uint32_t)(part.first / part.row_bytes % args->ranks) : 0;
-  args->rows = (part.bytes + part.row_bytes - 1) / part.row_bytes;
+  uint32_t rows = (part.bytes + part.row_bytes - 1) / part.row_bytes;
+  args->block_rows = (rows + route->grid.clusters - 1) / route->grid.clusters;
   args->row_packets = (uint32_t)allsum_ceil_div(part.row_bytes, ALLSUM_PACKET_BYTES);
   uint32_t granule = route->method.transfer == ALLSUM_PUSH ? ALLSUM_SLICE_PACKETS - 1 : 0;
   args->wire_pitch = (args->row_packets + granule) & ~granule;
-  uint32_t last_row_bytes = part.bytes - (args->rows - 1) * part.row_bytes;
-  args->wire_end = (args->rows - 1) * args->wire_pitch +
+  uint32_t last_row_bytes = part.bytes - (rows - 1) * part.row_bytes;
+  args->wire_end = (rows - 1) * args->wire_pitch +
                    (uint32_t)allsum_ceil_div(last_row_bytes, ALLSUM_PACKET_BYTES);
 }
 
-static bool is_aligned(const allsum_kernel_args *args, bool has_norm) {
+static bool can_run_lean(const allsum_kernel_args *args, bool has_norm) {
   const allsum_norm_args *norm = &args->norm;
   uint32_t rows = args->input.vector_rows & args->output.vector_rows;
   if (has_norm) {
     rows &= norm->residual.vector_rows & norm->residual_out.vector_rows & norm->bias.vector_rows &
-            norm->weight.values.vector_rows & norm->pre_weight.values.vector_rows;
+            norm->weight.values.vector_rows;
   }
-  return rows == UINT32_MAX;
+  return rows == UINT32_MAX && !(args->steps & (ALLSUM_DO_PRE_NORM | ALLSUM_DO_WIDEN_WEIGHTS));
 }
 
 // Points `table` at every rank's counterpart of `own`, which lies in this rank's part of `memory`.
@@ -119,11 +120,14 @@ static void describe_exchange(allsum_comm *comm, const allsum_call *call, const 
 static uint32_t steps_of(const allsum_call *call, const allsum_route *route) {
   unsigned norm_flags = call->norm ? call->norm->flags : 0;
   uint32_t steps = 0;
-  if (call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) steps |= ALLSUM_DO_EARLY_TRIGGER;
+  // The next kernel's waiting blocks slow down a launch that loops, by more than their start gains.
+  bool is_one_round = route->chunk_bytes <= (uint64_t)route->grid.clusters * route->grid.teams * route->row_bytes;
+  if ((call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) && is_one_round) steps |= ALLSUM_DO_EARLY_TRIGGER;
   if (route->method.transfer == ALLSUM_PULL && !route->zero_copy) steps |= ALLSUM_DO_STAGE;
   if (route->writes_sinks) steps |= ALLSUM_DO_WRITE_SINKS;
+  if (call->views[ALLSUM_BIAS].data) steps |= ALLSUM_DO_BIAS;
   if (norm_flags & ALLSUM_NORM_PRE) steps |= ALLSUM_DO_PRE_NORM;
-  if (norm_flags & ALLSUM_NORM_FP32_WEIGHTS) steps |= ALLSUM_DO_WIDEN_WEIGHTS;
+  if ((norm_flags & ALLSUM_NORM_FP32_WEIGHTS) && call->args->dtype != ALLSUM_FLOAT32) steps |= ALLSUM_DO_WIDEN_WEIGHTS;
   return steps;
 }
 
@@ -151,7 +155,7 @@ static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
                             .value.programmaticStreamSerializationAllowed = 1};
   }
   bool norm = call->norm != NULL;
-  CUfunction kernel = comm->kernels.all_reduce[grid->variant][norm][call->args->dtype - 1][is_aligned(&comm->args, norm)];
+  CUfunction kernel = comm->kernels.all_reduce[grid->variant][norm][call->args->dtype - 1][can_run_lean(&comm->args, norm)];
   return ALLSUM_CU(LaunchKernelEx, &config, kernel, (void *[]){&comm->args}, NULL);
 }
 
@@ -173,6 +177,7 @@ allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const al
                   route->row_bytes};
     describe_rows(args, route, part);
     describe_tensors(args, call, part);
+    args->norm.warps = route->grid.cluster * route->grid.warps;
     describe_exchange(comm, call, route);
     if (route->method.transfer == ALLSUM_COPY_ENGINE) {
       ALLSUM_TRY(allsum_stage_by_copy(call, first, part.bytes, args->sources[comm->rank], stream));

@@ -96,10 +96,10 @@ static void fill_constant_args(allsum_comm *comm) {
   args->control = (allsum_control *)args->workspaces[comm->rank];
   args->rank = (uint32_t)comm->rank;
   args->ranks = (uint32_t)comm->terms.ranks;
+  args->ranks_inverse = (uint32_t)allsum_ceil_div(1U << 31, args->ranks);
   args->peers = ((1U << args->ranks) - 1) ^ (1U << args->rank);
-  args->epoch_words = (uint32_t)comm->terms.blocks[0];
   args->record = comm->workspace.record;
-  args->timeout_ms = (uint32_t)comm->settings.timeout_ms;
+  args->timeout_ticks = (uint32_t)allsum_ceil_div(comm->settings.timeout_ms * 1000000, ALLSUM_TICK_NS);
 }
 
 static allsum_status run_probe(allsum_comm *comm, CUfunction kernel, unsigned threads,

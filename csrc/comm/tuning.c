@@ -83,7 +83,7 @@ allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_
 }
 
 uint64_t allsum_tuning_digest(const allsum_tuning *tuning) {
-  uint64_t digest = 0;
+  uint64_t digest = tuning->is_profile;
   for (int work = 0; work < ALLSUM_WORKS; work++) {
     for (int i = 0; i < ALLSUM_RULES; i++) {
       allsum_rule rule = tuning->rules[work][i];

@@ -24,6 +24,7 @@ enum { ALLSUM_WORKS = 4, ALLSUM_RULES = 16 };
 typedef struct {
   allsum_rule rules[ALLSUM_WORKS][ALLSUM_RULES];
   const char *source;
+  bool is_profile;
 } allsum_tuning;
 
 static inline int allsum_work_of(bool norm, bool zero_copy) { return 2 * norm + zero_copy; }

@@ -5,6 +5,7 @@
 
 struct fp16 {
   static constexpr int kLanes = 8;
+  static constexpr uint32_t kMinusZeros = 0x80008000;
   ALLSUM_DEVICE FloatPair unpack(uint32_t word) { return unpack_f16x2(word); }
   ALLSUM_DEVICE uint32_t pack(FloatPair pair) { return pack_f16x2(pair); }
   ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) { return add_f16x2(a, b); }
@@ -12,6 +13,7 @@ struct fp16 {
 
 struct bf16 {
   static constexpr int kLanes = 8;
+  static constexpr uint32_t kMinusZeros = 0x80008000;
   ALLSUM_DEVICE FloatPair unpack(uint32_t word) {
     return {float_from_bits(word << 16), float_from_bits(word & 0xFFFF0000)};
   }
@@ -21,6 +23,7 @@ struct bf16 {
 
 struct fp32 {
   static constexpr int kLanes = 4;
+  static constexpr uint32_t kMinusZeros = 0x80000000;
   ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) {
     return bits_from_float(add_rn(float_from_bits(a), float_from_bits(b)));
   }
@@ -75,18 +78,19 @@ ALLSUM_DEVICE void add_to(Packet (&sums)[Count], const Packet (&terms)[Count]) {
   FOR_EACH(p, Count) sums[p] = add<T>(sums[p], terms[p]);
 }
 
-// Adds the terms of ranks `first` onwards to `total`, in rank order. Rank 0's term starts it.
+// Adding it changes no value, so it stands in for any term that is absent.
+template <class T>
+ALLSUM_DEVICE Packet minus_zeros() {
+  return {{T::kMinusZeros, T::kMinusZeros, T::kMinusZeros, T::kMinusZeros}};
+}
+
+// Adds `terms` to `total` in order. The first of all starts it.
 template <class T, int Count>
-ALLSUM_DEVICE void accumulate(Floats<T> &total, const Packet (&terms)[Count], uint32_t first,
-                              uint32_t ranks) {
-  ALLSUM_UNROLL
-  for (int k = 0; k < Count; k++) {
+ALLSUM_DEVICE void accumulate(Floats<T> &total, const Packet (&terms)[Count], bool starts) {
+  FOR_EACH(k, Count) {
     Floats<T> term = unpack<T>(terms[k]);
-    if (first + k == 0) {
-      total = term;
-    } else if (first + k < ranks) {
-      ALLSUM_UNROLL
-      for (int i = 0; i < T::kLanes; i++) total.lane[i] = add_rn(total.lane[i], term.lane[i]);
+    FOR_EACH(i, T::kLanes) {
+      total.lane[i] = starts && k == 0 ? term.lane[i] : add_rn(total.lane[i], term.lane[i]);
     }
   }
 }

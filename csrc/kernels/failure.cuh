@@ -9,13 +9,13 @@ ALLSUM_DEVICE allsum_control *control_of(const Args &args, uint32_t rank) {
   return reinterpret_cast<allsum_control *>(args.workspaces[rank]);
 }
 
-ALLSUM_DEVICE uint32_t parity_of(uint32_t epoch) { return epoch / 2 % 2; }
+ALLSUM_DEVICE uint32_t parity_of(uint32_t epoch) { return epoch % 2; }
 
 ALLSUM_DEVICE uint32_t failure_of(uint32_t status, uint32_t culprit) { return culprit << 8 | status; }
 
-// Returns 0, or why a wait must end. `since_ms` starts as 0. Inline and rolled up, as a call would
+// Returns 0, or why a wait must end. `since` starts as 0. Inline and rolled up, as a call would
 // push the waiting packets out of their registers.
-ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &since_ms,
+ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &since,
                                     uint32_t awaited) {
   // Read before the headers: a rank that finished this launch and then left has sent its own.
   uint32_t alarm = load_acquire_sys(&args.record->alarm);
@@ -33,9 +33,9 @@ ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &
   uint32_t known = load_relaxed_sys(&args.control->failure);
   if (known) return known;
   if (alarm & ALLSUM_ALARM_ABORT) return failure_of(ALLSUM_ERROR_ABORTED, awaited);
-  uint32_t now_ms = static_cast<uint32_t>(clock_ns() / 1000000);
-  if (since_ms == 0) since_ms = now_ms;
-  return now_ms - since_ms > args.timeout_ms ? failure_of(ALLSUM_ERROR_TIMEOUT, awaited) : 0;
+  uint32_t now = static_cast<uint32_t>(clock_ns() / ALLSUM_TICK_NS);
+  if (since == 0) since = now;
+  return now - since > args.timeout_ticks ? failure_of(ALLSUM_ERROR_TIMEOUT, awaited) : 0;
 }
 
 // Stops this rank's other waits, and its later launches.
@@ -43,9 +43,9 @@ ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
   store_relaxed_sys(&args.control->failure, failure);
 }
 
-// The first block to end in failure tells the host, and then stops the peers.
-ALLSUM_DEVICE void report_failure(const Args &args) {
-  if (increment_relaxed_gpu(&args.control->reporters) != 0) return;
+// The first thread to call this tells the host, and then stops the peers.
+ALLSUM_COLD void report_failure(const Args &args) {
+  if (increment_relaxed_gpu(&args.control->reporters, UINT32_MAX) != 0) return;
   uint32_t failure = load_acquire_sys(&args.control->failure);
   allsum_record *record = args.record;
   store_relaxed_sys(&record->culprit, failure >> 8);

@@ -1,8 +1,12 @@
 // What every launch does, whatever it exchanges: advance the epoch, and trade a header with each peer.
 //
-// The epoch lives on the device, so a graph replays without the host. Its parity picks one of two
-// buffers. No block ends before it has every peer's header, and a peer sends that only after its
-// previous launch is complete. So when launch k + 2 starts, nobody still uses the buffer of launch k.
+// The epoch lives on the device, so a graph replays without the host. Each block adds its share to the
+// clock as it ends, and the shares carry into the epoch only with the last one. So every thread can read
+// it with a plain load, and no barrier.
+//
+// The epoch's parity picks one of two buffers. No block ends before it has every peer's header, and a
+// peer sends that only after its previous launch is complete. So when launch k + 2 starts, nobody still
+// uses the buffer of launch k.
 //
 // A thread that has failed sends nothing and waits for nothing, but still joins its block's barriers.
 #pragma once
@@ -10,33 +14,39 @@
 #include "csrc/kernels/failure.cuh"
 
 constexpr uint32_t kNoRank = ALLSUM_MAX_RANKS;
+constexpr uint32_t kLastEpoch = UINT32_MAX / ALLSUM_GRID_BLOCKS;
 
 struct Launch {
+  uint32_t watched;  // the peer whose header and flag this thread deals with, or kNoRank
+  uint64_t *header_to_send;  // for even epochs; NULL but in the first block
+  uint64_t *header_to_watch;
+  uint32_t share;  // of the clock; 0 but in a block's first thread
   uint32_t epoch;
   uint32_t failed;
-  uint32_t watched;  // the peer whose header and flag this thread deals with, or kNoRank
-  uint64_t header;   // the last one seen from it
+  uint32_t started;  // in the first thread: the launches that began before this one
+  bool lacks_header;
 };
 
 struct Wait {
   uint32_t polls;
-  uint32_t since_ms;
+  uint32_t since;
 };
 
-ALLSUM_DEVICE uint32_t thread_in_block() { return threadIdx.y * blockDim.x + threadIdx.x; }
 ALLSUM_DEVICE bool leads_block() { return (threadIdx.x | threadIdx.y) == 0; }
+ALLSUM_DEVICE bool leads_grid() { return (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0; }
 ALLSUM_DEVICE bool watches_peer(const Launch &launch) { return launch.watched != kNoRank; }
 
 ALLSUM_DEVICE uint64_t own_header(const Args &args, const Launch &launch) {
   return static_cast<uint64_t>(launch.epoch) << 32 | args.digest;
 }
 
-ALLSUM_DEVICE uint64_t *header_slot(allsum_control *control, const Launch &launch, uint32_t sender) {
-  return &control->headers[0][0] + (parity_of(launch.epoch) * ALLSUM_MAX_RANKS + sender);
+ALLSUM_DEVICE uint64_t *for_this_epoch(const Launch &launch, uint64_t *even_header) {
+  return even_header + parity_of(launch.epoch) * ALLSUM_MAX_RANKS;
 }
 
-ALLSUM_DEVICE uint32_t buffer_offset(const Args &args, const Launch &launch) {
-  return args.buffer_offset + parity_of(launch.epoch) * args.buffer_bytes;
+// From the even launches' buffer to this one's.
+ALLSUM_DEVICE uint32_t buffer_shift(const Args &args, const Launch &launch) {
+  return parity_of(launch.epoch) * args.buffer_bytes;
 }
 
 // The tile as the exchange sees it.
@@ -47,84 +57,71 @@ ALLSUM_DEVICE Tile unless_failed(const Launch &launch, Tile tile) {
 // Call after each poll that failed. False once the launch has.
 ALLSUM_DEVICE bool keep_waiting(const Args &args, Launch &launch, Wait &wait, uint32_t awaited) {
   if (__builtin_expect(!spin(wait.polls), 1)) return true;
-  launch.failed = find_failure(args, launch.epoch, wait.since_ms, awaited);
+  launch.failed = find_failure(args, launch.epoch, wait.since, awaited);
   if (launch.failed) mark_failed(args, launch.failed);
   return !launch.failed;
 }
 
-// Asks for the epoch. Loads issued before open_launch travel together with the request.
+// Waits for the stream's earlier kernels, and asks for the epoch. Loads that follow travel with that.
+template <class K>
 ALLSUM_DEVICE Launch begin_launch(const Args &args) {
-  uint32_t thread = thread_in_block();
-  uint32_t *epoch = &args.control->epochs[block_index()];
+  uint32_t peer = threadIdx.x % ALLSUM_MAX_RANKS;
+  bool watches = threadIdx.y == 0 && threadIdx.x < args.ranks && peer != args.rank;
+  uint64_t *theirs = &control_of(args, peer)->headers[0][args.rank];
   Launch launch = {};
-  launch.watched = thread < args.ranks && thread != args.rank ? thread : kNoRank;
+  launch.watched = watches ? peer : kNoRank;
+  launch.lacks_header = watches;
+  launch.header_to_send = ahead<K>(watches && block_index() == 0 ? theirs : nullptr);
+  launch.header_to_watch = ahead<K>(&args.control->headers[0][peer]);
+  uint32_t share = block_index() == 0 ? ALLSUM_GRID_BLOCKS + 1 - gridDim.x * gridDim.y : 1;
+  launch.share = hold(leads_block() ? share : 0);
   pdl_wait();
-  if (leads_block()) {
-    launch.epoch = increment_relaxed_gpu(epoch);
-    launch.failed = load_relaxed_sys(&args.control->failure);
-  }
-  if (args.steps & ALLSUM_DO_EARLY_TRIGGER) pdl_trigger();
+  launch.epoch = load_weak(&args.control->clock) / ALLSUM_GRID_BLOCKS;
+  launch.failed = load_weak(&args.control->failure);
   return launch;
 }
 
-struct alignas(8) SharedEpoch {
-  uint32_t epoch;
-  uint32_t failed;
-};
-
-// Shares the epoch with the block, and sends the header.
-ALLSUM_DEVICE void open_launch(const Args &args, Launch &launch) {
-  allsum_control *peer = control_of(args, launch.watched % ALLSUM_MAX_RANKS);
-  SharedEpoch &shared = shared_memory<SharedEpoch>();
-  if (leads_block()) {
-    // An odd epoch on a sound communicator belongs to a launch that is still running.
-    if (launch.epoch % 2 && !launch.failed) {
-      launch.failed = failure_of(ALLSUM_ERROR_OVERLAP, args.rank);
-      mark_failed(args, launch.failed);
-    }
-    shared = {launch.epoch, launch.failed};
-  }
-  sync_block();
-  launch.epoch = shared.epoch;
-  launch.failed = shared.failed;
-  launch.header = ~own_header(args, launch);
-  if (block_index() == 0 && watches_peer(launch) && !launch.failed) {
-    store_relaxed_sys(header_slot(peer, launch, args.rank), own_header(args, launch));
+// Also counts the launch.
+ALLSUM_DEVICE void send_header(const Args &args, Launch &launch) {
+  if (leads_grid()) launch.started = increment_relaxed_gpu(&args.control->started, kLastEpoch);
+  if (launch.header_to_send && !launch.failed) {
+    store_relaxed_sys(for_this_epoch(launch, launch.header_to_send), own_header(args, launch));
   }
 }
 
-// The last block advances the words of the blocks that this grid lacks, so all stay equal. Call it
-// once, when there is time to spare.
-ALLSUM_DEVICE void advance_idle_epochs(const Args &args, const Launch &launch) {
-  uint32_t blocks = gridDim.x * gridDim.y;
-  if (block_index() + 1 != blocks || launch.failed) return;
-  ALLSUM_UNROLL_BY(1)
-  for (uint32_t word = blocks + thread_in_block(); word < args.epoch_words; word += blockDim.x * blockDim.y) {
-    store_relaxed_sys(&args.control->epochs[word], launch.epoch + 2);
+// Call once the first stores are on their way: what it does can wait, but they cannot.
+ALLSUM_DEVICE void use_spare_time(const Args &args, Launch &launch) {
+  if (args.steps & ALLSUM_DO_EARLY_TRIGGER) pdl_trigger();
+  // More launches have begun than have ended. A peer may take this one's data for the other's, so the
+  // report cannot wait.
+  if (leads_grid() && !launch.failed && launch.started != launch.epoch) {
+    launch.failed = failure_of(ALLSUM_ERROR_OVERLAP, args.rank);
+    mark_failed(args, launch.failed);
+    report_failure(args);
   }
 }
 
 // Call beside a poll, so that the header costs no round trip of its own.
 ALLSUM_DEVICE void peek_header(const Args &args, Launch &launch) {
-  if (watches_peer(launch)) launch.header = load_relaxed_sys(header_slot(args.control, launch, launch.watched));
+  uint64_t header = own_header(args, launch);
+  if (launch.lacks_header) header = load_relaxed_sys(for_this_epoch(launch, launch.header_to_watch));
+  launch.lacks_header = header != own_header(args, launch);
 }
 
 // Returns once every peer has started this same call, and fails the block as one if any thread has.
 ALLSUM_DEVICE void await_headers(const Args &args, Launch &launch) {
-  if (watches_peer(launch) && !launch.failed && launch.header != own_header(args, launch)) {
+  if (launch.lacks_header && !launch.failed) {
     Wait wait = {};
-    do {
-      launch.header = load_acquire_sys(header_slot(args.control, launch, launch.watched));
-    } while (launch.header != own_header(args, launch) && keep_waiting(args, launch, wait, launch.watched));
+    while (load_acquire_sys(for_this_epoch(launch, launch.header_to_watch)) != own_header(args, launch) &&
+           keep_waiting(args, launch, wait, launch.watched)) {
+    }
   }
+  launch.lacks_header = false;
   launch.failed = sync_block_or(launch.failed);
 }
 
-ALLSUM_DEVICE void close_launch(const Args &args, Launch &launch, int depth) {
+ALLSUM_DEVICE void end_launch(const Args &args, Launch &launch, int depth) {
   await_headers(args, launch);
-  if (launch.failed) {
-    end_in_failure(args, depth);
-  } else if (leads_block()) {
-    store_relaxed_sys(&args.control->epochs[block_index()], launch.epoch + 2);
-  }
+  if (launch.share) add_relaxed_gpu(&args.control->clock, launch.share);
+  if (launch.failed) end_in_failure(args, depth);
 }

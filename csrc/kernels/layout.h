@@ -14,15 +14,19 @@ enum {
   ALLSUM_BLOCK_TEAMS = 8,
   ALLSUM_CLUSTER_BLOCKS = 8,
   ALLSUM_GRID_BLOCKS = 256,
+  ALLSUM_TICK_NS = 1 << 20,  // the unit of a kernel's timeout
   ALLSUM_EMPTY_BYTE = 0xFF,  // fills the push buffers between uses
 };
 
-// The start of every workspace. Peers write `headers`, `failure`, `flags` and `probes`.
+// The start of every workspace. Peers write `headers`, `flags`, `failure` and `probes`. Words that are
+// busy at the same time lie on different cache lines.
 typedef struct {
-  uint64_t headers[2][ALLSUM_MAX_RANKS];  // [parity][sender]: epoch << 32 | digest
-  uint32_t epochs[ALLSUM_GRID_BLOCKS];    // advance by two a launch; odd while the block runs
+  uint64_t headers[2][ALLSUM_MAX_RANKS];                 // [parity][sender]: epoch << 32 | digest
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
-  uint32_t failure;    // 0, or culprit << 8 | status
+  uint32_t clock;    // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
+  uint32_t failure;  // 0, or culprit << 8 | status
+  uint32_t unused[30];
+  uint32_t started;    // launches
   uint32_t reporters;  // elects the thread that fills in the record
   uint32_t probes[ALLSUM_MAX_RANKS];
 } allsum_control;
@@ -71,14 +75,16 @@ typedef struct {
   allsum_weight pre_weight;
   float hidden;
   float eps;
+  uint32_t warps;  // of a team
 } allsum_norm_args;
 
 enum {
   ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
   ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to `sources[rank]`
   ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
-  ALLSUM_DO_PRE_NORM = 1 << 3,
-  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 4,  // fp32 weights on a 16-bit tensor
+  ALLSUM_DO_BIAS = 1 << 3,
+  ALLSUM_DO_PRE_NORM = 1 << 4,
+  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 5,  // fp32 weights on a 16-bit tensor
 };
 
 // One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits the
@@ -90,14 +96,14 @@ typedef struct {
   uint32_t peers;  // a bit per rank but this one
   uint32_t digest;
   uint32_t steps;  // ALLSUM_DO_*
-  uint32_t rows;
+  uint32_t ranks_inverse;  // 2^31 / ranks, rounded up
+  uint32_t block_rows;
   uint32_t row_packets;
   uint32_t wire_pitch;     // packets from row to row in the buffers
   uint32_t wire_end;       // one past the last packet there
   uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
-  uint32_t first_owner;    // two-shot: moves on with each chunk, which evens out the links' load
-  uint32_t epoch_words;
+  uint32_t first_owner;    // two-shot push: moves on with each chunk, which evens out the links' load
   allsum_tensor input;
   allsum_tensor output;
   char *workspaces[ALLSUM_MAX_RANKS];
@@ -107,7 +113,7 @@ typedef struct {
   uint32_t row_bytes;
   uint32_t bytes;
   allsum_record *record;
-  uint32_t timeout_ms;
+  uint32_t timeout_ticks;
   allsum_signature call;
 } allsum_kernel_args;
 

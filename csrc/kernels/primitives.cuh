@@ -76,15 +76,23 @@ ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
 ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
 
-// For this GPU's own memory only: a PCIe link has no atomics. Returns the old value, and wraps
-// one step early: ptxas would merge a plain add across the warp, and wait for its result on the spot.
-ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to) {
+// ---- Atomics, for this GPU's own memory only: a PCIe link has none --------------------------------
+//
+// ptxas merges a warp's adds to one address, at a cost to a thread that adds alone. Both avoid that.
+
+// Adds 1, wraps after `last`, and returns the old value.
+ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
   uint32_t old;
-  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], 0xFFFFFFFE;"
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
                : "=r"(old)
-               : "l"(to)
+               : "l"(to), "r"(last)
                : "memory");
   return old;
+}
+
+// `value` is below 2^31, so the address is `to`, though ptxas cannot tell.
+ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) {
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(to + (value >> 31)), "r"(value) : "memory");
 }
 
 // ---- Waiting -------------------------------------------------------------------------------------
@@ -106,7 +114,13 @@ ALLSUM_DEVICE uint64_t clock_ns() {
 #endif
 
 // Waits until the stream's earlier kernels have finished and their stores are visible.
-ALLSUM_DEVICE void pdl_wait() { ALLSUM_SM90_ASM("griddepcontrol.wait;" ::: "memory"); }
+// The loop runs once. Without it, ptxas puts off the work before the wait until after it.
+ALLSUM_DEVICE void pdl_wait() {
+  ALLSUM_SM90_ASM(
+      "{ .reg .pred never; .reg .u32 bytes;"
+      "mov.u32 bytes, %dynamic_smem_size; setp.eq.u32 never, bytes, 0xFFFFFFFF;"
+      "again: griddepcontrol.wait; @never bra.uni again; }" ::: "memory");
+}
 
 // Once every block has called this or ended, the next kernel may start.
 ALLSUM_DEVICE void pdl_trigger() { ALLSUM_SM90_ASM("griddepcontrol.launch_dependents;"); }
@@ -125,6 +139,27 @@ ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
   return __shfl_xor_sync(0xFFFFFFFF, value, lane_mask);
 }
 
+// Each returns its argument, in a way that makes ptxas compute it here and keep it in a register,
+// rather than at its use, where that delays the exchange. All 32 lanes take part.
+ALLSUM_DEVICE uint32_t hold(uint32_t value) { return __shfl_xor_sync(0xFFFFFFFF, value, 0); }
+
+template <class T>
+ALLSUM_DEVICE T *hold(T *global) {
+  return reinterpret_cast<T *>(__shfl_xor_sync(0xFFFFFFFF, reinterpret_cast<uint64_t>(global), 0));
+}
+
+ALLSUM_DEVICE uint32_t shared_address(const void *object) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(object));
+}
+
+template <class T>
+ALLSUM_DEVICE T *hold_shared(T *shared) {
+  return static_cast<T *>(__cvta_shared_to_generic(hold(shared_address(shared))));
+}
+
+// Keeps the compiler from reusing what it has derived from the word, such as its unpacked halves.
+ALLSUM_DEVICE void forget(uint32_t &word) { asm volatile("" : "+r"(word)); }
+
 ALLSUM_DEVICE void sync_block() { __syncthreads(); }
 
 ALLSUM_DEVICE bool sync_block_or(bool vote) { return __syncthreads_or(vote) != 0; }
@@ -135,10 +170,6 @@ ALLSUM_DEVICE void sync_warps(uint32_t id, uint32_t threads) {
 }
 
 // ---- Clusters of two or more blocks, along x -----------------------------------------------------
-
-ALLSUM_DEVICE uint32_t shared_address(const void *object) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(object));
-}
 
 // Sets up an mbarrier for one arrival a phase. The cluster barrier then publishes it.
 ALLSUM_DEVICE void mbarrier_init_cluster(uint64_t *mbarrier) {

@@ -17,22 +17,28 @@ ALLSUM_DEVICE void pull_tile(const Args &args, const Launch &launch, Tile tile, 
   }
 }
 
-template <class K, class Epilogue>
+template <class K>
 ALLSUM_DEVICE void pull_one_shot(const Args &args) {
-  Epilogue epilogue;
-  prepare(epilogue);
-  Launch launch = begin_launch(args);
-  uint32_t barriers = barriers_so_far(args, launch);
-  publish_input<K>(args, launch, barriers);
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
-  do {
+  aim(epilogue, args, tile);
+  Launch launch = begin_launch<K>(args);
+  uint32_t barriers = barriers_so_far(args, launch);
+  fetch(epilogue, args);
+  publish_input<K>(args, launch, barriers);
+  while (true) {
     typename K::Batch sum;
-    fetch(epilogue, args, tile);
     pull_tile<K>(args, launch, unless_failed(launch, tile), sum);
-    apply(epilogue, args, launch, tile, sum);
-  } while (advance(args, tile));
-  if (!stages_input(args)) meet_twins<Barrier::kLoadsDone>(args, launch, barriers);
-  close_launch(args, launch, K::kDepth);
+    absorb(epilogue, args, launch, sum);
+    emit(epilogue, args, sum);
+    if (!advance(args, tile)) break;
+    aim(epilogue, args, tile);
+    fetch(epilogue, args);
+  }
+  pdl_trigger();
+  if (!stages_input(args)) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
+  end_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PULL_ONE_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)

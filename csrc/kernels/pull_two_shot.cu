@@ -6,54 +6,65 @@
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/pull.cuh"
 
-ALLSUM_DEVICE bool writes_sinks(const Args &args) { return args.steps & ALLSUM_DO_WRITE_SINKS; }
+template <class K>
+ALLSUM_DEVICE bool writes_sinks(const Args &args) { return !K::kNorm && (args.steps & ALLSUM_DO_WRITE_SINKS); }
+
+ALLSUM_DEVICE uint32_t result_offset(const Args &args, const Launch &launch, uint32_t wire) {
+  return args.buffer_offset + buffer_shift(args, launch) + wire * kPacketBytes;
+}
 
 template <class K>
 ALLSUM_DEVICE void store_sum(const Args &args, const Launch &launch, uint32_t wire, Packet sum) {
-  if (!writes_sinks(args)) {
-    store_weak(packet_at(args.control, buffer_offset(args, launch) + wire * kPacketBytes), sum);
+  if (!writes_sinks<K>(args)) {
+    store_weak(packet_at(args.control, result_offset(args, launch, wire)), sum);
     return;
   }
   FOR_EACH(rank, K::kRanks) {
-    if (static_cast<uint32_t>(rank) >= args.ranks) break;
-    store_weak(packet_at(args.sinks[rank], wire * kPacketBytes), sum);
+    Packet *to = packet_at(args.sinks[rank], wire * kPacketBytes);
+    if (is_rank<K>(args, rank)) store_weak(to, sum);
   }
 }
 
-// The `nth` packet that this thread meets, as a tile of its own.
+// Sums this rank's slices among the packets from `begin` to `end`, shared out over the block's warps.
 template <class K>
-ALLSUM_DEVICE Tile nth_packet(const Args &args, uint32_t nth) {
-  Tile first = first_tile(args, K::kDepth);
-  return tile_at(args, first.row + nth / K::kDepth * team_count(), first.column + nth % K::kDepth * kWarp);
-}
-
-template <class K>
-ALLSUM_DEVICE void reduce_owned(const Args &args, const Launch &launch, uint32_t nth) {
+ALLSUM_DEVICE void reduce_run(const Args &args, const Launch &launch, uint32_t begin, uint32_t end) {
   constexpr int kCount = kPullCount<K>;
-  while (!launch.failed && nth_packet<K>(args, nth).row < args.rows) {
-    uint32_t wires[kCount];
+  uint32_t step = blockDim.x * blockDim.y * args.ranks;
+  uint32_t warp = (threadIdx.y * blockDim.x + threadIdx.x) / kWarp;
+  uint32_t slice = begin / kWarp + slices_until_mine(args, owner_of(args, begin / kWarp)) + warp * args.ranks;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t wire = slice * kWarp + lane_index(); wire < end; wire += kCount * step) {
     uint32_t offsets[kCount];
     bool wanted[kCount];
     FOR_EACH(i, kCount) {
-      Tile tile = nth_packet<K>(args, nth);
-      wires[i] = tile.wire;
-      offsets[i] = source_offset(args, launch, tile.wire);
-      wanted[i] = has_packet(tile, 0);
-      nth += args.ranks;
+      offsets[i] = source_offset(args, launch, wire + i * step);
+      wanted[i] = i == 0 ? wire >= begin : wire + i * step < end;
     }
     Packet sums[kCount];
     pull_sums<K>(args, offsets, wanted, sums);
     FOR_EACH(i, kCount) {
-      if (wanted[i]) store_sum<K>(args, launch, wires[i], sums[i]);
+      if (wanted[i]) store_sum<K>(args, launch, wire + i * step, sums[i]);
     }
   }
 }
 
-// Advances `owner` past the tile.
+// The block's packets are one run, or in a cluster one for each row.
 template <class K>
-ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile, uint32_t &owner,
-                          typename K::Batch &sum) {
-  uint32_t offset = buffer_offset(args, launch) + tile.wire * kPacketBytes;
+ALLSUM_DEVICE void reduce_owned(const Args &args, const Launch &launch) {
+  uint32_t end = launch.failed ? 0 : block_wire_end(args);
+  uint32_t width = blockDim.x * K::kDepth;
+  uint32_t step = in_cluster() ? args.wire_pitch : end;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t start = first_block_row(args) * args.wire_pitch; start < end; start += step) {
+    uint32_t length = in_cluster() ? min((blockIdx.x + 1) * width, args.row_packets) : end - start;
+    reduce_run<K>(args, launch, start + blockIdx.x * width, start + length);
+  }
+}
+
+template <class K>
+ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile, typename K::Batch &sum) {
+  uint32_t offset = result_offset(args, launch, tile.wire);
+  uint32_t owner = owner_of(args, tile.wire / kWarp);
   FOR_EACH(p, K::kDepth) {
     const Packet *from = packet_at(args.workspaces[owner], offset) + p * kWarp;
     sum[p] = {};
@@ -62,26 +73,35 @@ ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile, uin
   }
 }
 
-template <class K, class Epilogue>
+template <class K>
 ALLSUM_DEVICE void pull_two_shot(const Args &args) {
-  Epilogue epilogue;
-  prepare(epilogue);
-  uint32_t owner = first_owner(args, K::kDepth);
-  Launch launch = begin_launch(args);
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
+  Launch launch = begin_launch<K>(args);
   uint32_t barriers = barriers_so_far(args, launch);
   publish_input<K>(args, launch, barriers);
-  reduce_owned<K>(args, launch, slices_until_mine(args, owner));
-  meet_twins<Barrier::kStoresDone>(args, launch, barriers);
-  if (!writes_sinks(args)) {
-    Tile tile = first_tile(args, K::kDepth);
-    do {
-      typename K::Batch sum;
-      gather<K>(args, launch, unless_failed(launch, tile), owner, sum);
-      fetch(epilogue, args, tile);
-      apply(epilogue, args, launch, tile, sum);
-    } while (advance(args, tile));
+  reduce_owned<K>(args, launch);
+  if (writes_sinks<K>(args)) {
+    pdl_trigger();
+    trade_flags<Barrier::kStoresDone>(args, launch, barriers);
+    end_launch(args, launch, K::kDepth);
+    return;
   }
-  close_launch(args, launch, K::kDepth);
+  Tile tile = first_tile(args, K::kDepth);
+  aim(epilogue, args, tile);
+  fetch(epilogue, args);
+  meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  while (true) {
+    typename K::Batch sum;
+    gather<K>(args, launch, unless_failed(launch, tile), sum);
+    absorb(epilogue, args, launch, sum);
+    emit(epilogue, args, sum);
+    if (!advance(args, tile)) break;
+    aim(epilogue, args, tile);
+    fetch(epilogue, args);
+  }
+  pdl_trigger();
+  end_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PULL_TWO_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)

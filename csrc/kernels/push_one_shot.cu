@@ -3,71 +3,85 @@
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/push.cuh"
 
+// With two ranks, the one peer is target 0, and its slot is the inbox.
 template <class K>
-ALLSUM_DEVICE void send_to_all(const Args &args, Tile tile, uint32_t inbox, typename K::Batch &own) {
-  uint32_t slot = inbox + args.rank * ALLSUM_SLICE_BYTES;
+struct Route {
+  static constexpr bool kOnePeer = K::kRanks == 2;
+  static constexpr int kTargets = kOnePeer ? 1 : K::kRanks;
+  Packet *targets[kTargets];
+  Packet *inbox;
+};
+
+template <class K>
+ALLSUM_DEVICE Route<K> route_of(const Args &args, Tile tile) {
+  Route<K> route;
+  uint32_t inbox = inbox_offset<K>(args, tile);
+  uint32_t first = route.kOnePeer ? 1 - args.rank : 0;
+  FOR_EACH(k, route.kTargets) {
+    route.targets[k] = ahead<K>(packet_at(args.workspaces[first + k], inbox + args.rank * ALLSUM_SLICE_BYTES));
+  }
+  route.inbox = ahead<K>(packet_at(args.control, inbox + first * ALLSUM_SLICE_BYTES));
+  return route;
+}
+
+template <class K>
+ALLSUM_DEVICE uint32_t peers_for(const Args &args, Tile tile, int p) {
+  return !has_packet(tile, p) ? 0 : Route<K>::kOnePeer ? 1 : args.peers;
+}
+
+template <class K>
+ALLSUM_DEVICE void send(const Args &args, const Route<K> &route, uint32_t shift, Tile tile,
+                        typename K::Batch &own) {
   FOR_EACH(p, K::kDepth) {
     own[p] = sendable(own[p]);
-    uint32_t receivers = has_packet(tile, p) ? args.peers : 0;
-    FOR_EACH(rank, K::kRanks) {
-      Packet *to = packet_at(args.workspaces[rank], slot) + p * inbox_pitch<K>(args);
-      if (has_bit(receivers, rank)) store_relaxed_sys(to, own[p]);
+    FOR_EACH(k, route.kTargets) {
+      Packet *to = packet_at(route.targets[k], shift) + p * inbox_pitch<K>(args);
+      if (has_bit(peers_for<K>(args, tile, p), k)) store_relaxed_sys(to, own[p]);
     }
   }
 }
 
-// With one peer the order of the sum is immaterial, and the whole tile can be in flight.
 template <class K>
-ALLSUM_DEVICE void add_only_peer(const Args &args, Launch &launch, Tile tile, Packet *inbox,
-                                 typename K::Batch &sum) {
-  Packet *slots = inbox + (1 - args.rank) * kWarp;
-  uint32_t wanted = 0;
-  FOR_EACH(p, K::kDepth) wanted |= has_packet(tile, p) ? 1U << p : 0;
-  typename K::Batch theirs = {};
-  receive(args, launch, theirs, slots, inbox_pitch<K>(args), wanted);
-  add_to<typename K::T>(sum, theirs);
-  FOR_EACH(p, K::kDepth) {
-    if (has_packet(tile, p)) make_empty(slots + p * inbox_pitch<K>(args));
-  }
-}
-
-template <class K>
-ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, Tile tile, Packet *inbox,
+ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, const Packet *inbox, Tile tile,
                              typename K::Batch &sum) {
-  FOR_EACH(p, K::kDepth) {
-    if (!has_packet(tile, p)) break;
-    Packet *slots = inbox + p * inbox_pitch<K>(args);
-    sum[p] = receive_sum<K>(args, launch, slots, sum[p]);
-    empty_slots<K>(slots, args.peers);
+  if constexpr (Route<K>::kOnePeer) {
+    // The order of two terms is immaterial, and the whole tile can be in flight.
+    typename K::Batch theirs = {};
+    receive(args, launch, theirs, inbox, inbox_pitch<K>(args), packets_of<K>(tile));
+    add_to<typename K::T>(sum, theirs);
+  } else {
+    FOR_EACH(p, K::kDepth) {
+      sum[p] = receive_sum<K>(args, launch, inbox + p * inbox_pitch<K>(args), peers_for<K>(args, tile, p), sum[p]);
+    }
   }
 }
 
-template <class K, class Epilogue>
+template <class K>
 ALLSUM_DEVICE void push_one_shot(const Args &args) {
-  Epilogue epilogue;
-  prepare(epilogue);
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
-  Launch launch = begin_launch(args);
-  bool is_first = true;
-  do {
-    typename K::Batch sum;
-    load<K>(args, args.input, tile, sum);
-    fetch(epilogue, args, tile);
-    if (is_first) open_launch(args, launch);
+  aim(epilogue, args, tile);
+  Place input = place_ahead<K>(args.input, tile);
+  Route<K> route = route_of<K>(args, tile);
 
-    Tile exchanged = unless_failed(launch, tile);
-    uint32_t inbox = inbox_offset<K>(args, launch, tile);
-    send_to_all<K>(args, exchanged, inbox, sum);
-    if (is_first) advance_idle_epochs(args, launch);
-    if constexpr (K::kRanks == 2) {
-      add_only_peer<K>(args, launch, exchanged, packet_at(args.control, inbox), sum);
-    } else {
-      add_peers<K>(args, launch, exchanged, packet_at(args.control, inbox), sum);
-    }
-    apply(epilogue, args, launch, tile, sum);
-    is_first = false;
-  } while (advance(args, tile));
-  close_launch(args, launch, K::kDepth);
+  Launch launch = begin_launch<K>(args);
+  typename K::Batch sum;
+  load<K>(args, input, sum);
+  send_header(args, launch);
+  send(args, route, buffer_shift(args, launch), unless_failed(launch, tile), sum);
+  use_spare_time(args, launch);
+  fetch(epilogue, args);
+
+  Packet *inbox = packet_at(route.inbox, buffer_shift(args, launch));
+  add_peers<K>(args, launch, inbox, tile, sum);
+  absorb(epilogue, args, launch, sum);
+  FOR_EACH(p, K::kDepth) {
+    empty_slots<Route<K>::kTargets>(inbox + p * inbox_pitch<K>(args), kWarp, peers_for<K>(args, tile, p));
+  }
+  emit(epilogue, args, sum);
+  pdl_trigger();
+  end_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PUSH_ONE_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)

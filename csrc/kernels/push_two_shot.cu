@@ -4,84 +4,101 @@
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/push.cuh"
 
-// Advances `owner` past the tile. Bit p of the result is set if packet p went to a peer.
 template <class K>
-ALLSUM_DEVICE uint32_t scatter(const Args &args, Tile tile, uint32_t inbox, uint32_t &owner,
-                               typename K::Batch &own) {
-  uint32_t sent = 0;
+struct Route {
+  Packet *owners[K::kDepth];  // where each packet goes
+  uint32_t sent;              // bit p: packet p goes to a peer
+  uint32_t first_mine;        // the first packet that does not
+  uint32_t inbox;
+};
+
+template <class K>
+ALLSUM_DEVICE Route<K> route_of(const Args &args, Tile tile) {
+  // Counting each row from its own number spreads the short slices that end rows.
+  uint32_t owner = owner_of(args, args.first_owner + tile.row + tile.column / kWarp);
+  Route<K> route;
+  route.first_mine = hold(slices_until_mine(args, owner));
+  route.inbox = hold(inbox_offset<K>(args, tile));
+  route.sent = 0;
   FOR_EACH(p, K::kDepth) {
-    own[p] = sendable(own[p]);
-    Packet *slot = packet_at(args.workspaces[owner], inbox + args.rank * ALLSUM_SLICE_BYTES);
-    if (owner != args.rank && has_packet(tile, p)) {
-      store_relaxed_sys(slot + p * inbox_pitch<K>(args), own[p]);
-      sent |= 1U << p;
-    }
+    Packet *slot = packet_at(args.workspaces[owner], route.inbox + args.rank * ALLSUM_SLICE_BYTES);
+    route.owners[p] = hold(slot + p * inbox_pitch<K>(args));
+    route.sent |= owner != args.rank && has_packet(tile, p) ? 1U << p : 0;
     owner = next_owner(args, owner);
   }
-  return sent;
+  route.sent = hold(route.sent);
+  return route;
 }
 
 template <class K>
-ALLSUM_DEVICE Packet reduce_and_forward(const Args &args, Launch &launch, uint32_t inbox, Packet own) {
-  Packet sum = sendable(receive_sum<K>(args, launch, packet_at(args.control, inbox), own));
+ALLSUM_DEVICE void scatter(const Args &args, const Launch &launch, const Route<K> &route,
+                           typename K::Batch &own) {
+  FOR_EACH(p, K::kDepth) {
+    own[p] = sendable(own[p]);
+    Packet *to = packet_at(route.owners[p], buffer_shift(args, launch));
+    if (has_bit(route.sent, p) && !launch.failed) store_relaxed_sys(to, own[p]);
+  }
+}
+
+template <class K>
+ALLSUM_DEVICE Packet reduce_and_forward(const Args &args, Launch &launch, const Route<K> &route,
+                                        uint32_t p, Packet own) {
+  uint32_t inbox = route.inbox + buffer_shift(args, launch) + p * inbox_pitch<K>(args) * kPacketBytes;
+  Packet sum = sendable(receive_sum<K>(args, launch, packet_at(args.control, inbox), args.peers, own));
   uint32_t receivers = launch.failed ? 0 : args.peers;
   FOR_EACH(rank, K::kRanks) {
     Packet *slot = packet_at(args.workspaces[rank], inbox) + rank * kWarp;
     if (has_bit(receivers, rank)) store_relaxed_sys(slot, sum);
   }
-  empty_slots<K>(packet_at(args.control, inbox), receivers);
+  empty_slots<K::kRanks>(packet_at(args.control, inbox), kWarp, receivers);
   return sum;
 }
 
-// The owned packets are picked by a mask, as an index would move the batch out of registers.
+// Leaves the sums of the owned packets in their places, and the places of the others sendable.
 template <class K>
-ALLSUM_DEVICE void reduce_owned(const Args &args, Launch &launch, Tile tile, uint32_t inbox,
-                                int first, typename K::Batch &batch) {
-  ALLSUM_UNROLL_BY(1)
-  for (int mine = first; mine < K::kDepth && has_packet(tile, mine); mine += static_cast<int>(args.ranks)) {
-    Packet own = batch[0];
-    FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) own.word[i] = has_bit(1U << mine, p) ? batch[p].word[i] : own.word[i];
-    Packet sum = reduce_and_forward<K>(args, launch, inbox + mine * inbox_pitch<K>(args) * kPacketBytes, own);
-    FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) batch[p].word[i] = has_bit(1U << mine, p) ? sum.word[i] : batch[p].word[i];
-    if (K::kDepth == 1) break;
+ALLSUM_DEVICE void reduce_owned(const Args &args, Launch &launch, const Route<K> &route, Tile tile,
+                                typename K::Batch &batch) {
+  uint32_t owned = packets_of<K>(tile) & ~route.sent;
+  if constexpr (K::kWide) {
+    FOR_EACH(p, K::kDepth) {
+      if (has_bit(owned, p)) batch[p] = reduce_and_forward(args, launch, route, p, batch[p]);
+    }
+  } else {
+    // A tile is no deeper than there are ranks, so it has one owned packet at most. That is picked by
+    // a mask, as an index would move the batch out of registers.
+    Packet mine = batch[0];
+    FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) mine.word[i] = has_bit(owned, p) ? batch[p].word[i] : mine.word[i];
+    if (owned) mine = reduce_and_forward(args, launch, route, K::kDepth == 1 ? 0 : route.first_mine, mine);
+    FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) batch[p].word[i] = has_bit(owned, p) ? mine.word[i] : 0;
   }
 }
 
 template <class K>
-ALLSUM_DEVICE void gather(const Args &args, Launch &launch, uint32_t inbox, uint32_t sent,
-                          typename K::Batch &sum) {
-  Packet *slots = packet_at(args.control, inbox + args.rank * ALLSUM_SLICE_BYTES);
-  receive(args, launch, sum, slots, inbox_pitch<K>(args), launch.failed ? 0 : sent);
-  FOR_EACH(p, K::kDepth) {
-    if (has_bit(sent, p)) make_empty(slots + p * inbox_pitch<K>(args));
-  }
-}
-
-template <class K, class Epilogue>
 ALLSUM_DEVICE void push_two_shot(const Args &args) {
-  Epilogue epilogue;
-  prepare(epilogue);
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
-  uint32_t owner = first_owner(args, K::kDepth);
-  Launch launch = begin_launch(args);
-  bool is_first = true;
-  do {
-    typename K::Batch sum;
-    load<K>(args, args.input, tile, sum);
-    if (is_first) open_launch(args, launch);
+  aim(epilogue, args, tile);
+  Place input = place_ahead<K>(args.input, tile);
+  Route<K> route = route_of<K>(args, tile);
 
-    Tile exchanged = unless_failed(launch, tile);
-    uint32_t inbox = inbox_offset<K>(args, launch, tile);
-    int first_mine = static_cast<int>(slices_until_mine(args, owner));
-    uint32_t sent = scatter<K>(args, exchanged, inbox, owner, sum);
-    if (is_first) advance_idle_epochs(args, launch);
-    reduce_owned<K>(args, launch, exchanged, inbox, first_mine, sum);
-    fetch(epilogue, args, tile);
-    gather<K>(args, launch, inbox, sent, sum);
-    apply(epilogue, args, launch, tile, sum);
-    is_first = false;
-  } while (advance(args, tile));
-  close_launch(args, launch, K::kDepth);
+  Launch launch = begin_launch<K>(args);
+  typename K::Batch sum;
+  load<K>(args, input, sum);
+  send_header(args, launch);
+  scatter(args, launch, route, sum);
+  use_spare_time(args, launch);
+  if (K::kDepth == 1) fetch(epilogue, args);  // an owner has no later wait to hide it in
+  reduce_owned(args, launch, route, tile, sum);
+  if (K::kDepth > 1) fetch(epilogue, args);
+
+  Packet *results = packet_at(args.control, route.inbox + buffer_shift(args, launch) + args.rank * ALLSUM_SLICE_BYTES);
+  receive(args, launch, sum, results, inbox_pitch<K>(args), route.sent);
+  absorb(epilogue, args, launch, sum);
+  empty_slots<K::kDepth>(results, inbox_pitch<K>(args), route.sent);
+  emit(epilogue, args, sum);
+  pdl_trigger();
+  end_launch(args, launch, K::kDepth);
 }
 
 ALLSUM_PUSH_TWO_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)

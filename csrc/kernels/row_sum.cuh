@@ -7,21 +7,54 @@
 
 #include "csrc/kernels/tile.cuh"
 
+// A cluster holds one team, and a block without one up to ALLSUM_BLOCK_TEAMS.
+constexpr uint32_t kPartials = ALLSUM_BLOCK_WARPS * ALLSUM_CLUSTER_BLOCKS;
+static_assert(ALLSUM_BLOCK_TEAMS <= ALLSUM_CLUSTER_BLOCKS, "every team needs room for its warps");
+
 struct alignas(16) RowSumShared {
-  float partials[2][ALLSUM_BLOCK_WARPS * ALLSUM_CLUSTER_BLOCKS];
+  float partials[2][kPartials];
   uint64_t mbarriers[2];
 };
 
-// A cluster holds one team, and a block without one up to ALLSUM_BLOCK_TEAMS.
-static_assert(ALLSUM_BLOCK_TEAMS <= ALLSUM_CLUSTER_BLOCKS, "every team needs room for its warps");
+// Neighbouring partials, which one lane sums alone. The usual rows need no second lane.
+template <class K>
+struct alignas(16) Run {
+  static constexpr int kLength = K::kDepth < 4 ? 16 / K::kDepth : 4;
+  float partial[kLength];
+};
 
-ALLSUM_DEVICE bool in_cluster() { return gridDim.x > 1; }
+template <class K>
+struct RowSum {
+  float *own;  // this warp's partial; like the next two, for even turns
+  const Run<K> *run;
+  uint64_t *mbarrier;
+  uint32_t lanes;  // that share the runs
+  uint32_t turn;
+};
 
 // Touches no global memory, so it may run before the PDL wait.
-ALLSUM_DEVICE void prepare_row_sums() {
-  if (!in_cluster()) return;
-  if (threadIdx.x < 2) mbarrier_init_cluster(&shared_memory<RowSumShared>().mbarriers[threadIdx.x]);
-  cluster_arrive_relaxed();
+template <class K>
+ALLSUM_DEVICE RowSum<K> prepare_row_sum(const Args &args) {
+  RowSumShared &shared = shared_memory<RowSumShared>();
+  if (in_cluster()) {
+    if (threadIdx.x == 0) FOR_EACH(set, 2) mbarrier_init_cluster(&shared.mbarriers[set]);
+    cluster_arrive_relaxed();
+  }
+  uint32_t lanes = 1;
+  while (lanes * Run<K>::kLength < args.norm.warps) lanes *= 2;
+  float *partials = &shared.partials[0][threadIdx.y * ALLSUM_BLOCK_WARPS];
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t i = args.norm.warps + threadIdx.x; i < lanes * Run<K>::kLength; i += blockDim.x) {
+    partials[i] = partials[kPartials + i] = 0;
+  }
+  RowSum<K> sum = {hold_shared(partials + warp_in_team()),
+                   hold_shared(reinterpret_cast<Run<K> *>(partials) + (threadIdx.x & (lanes - 1))),
+                   hold_shared(shared.mbarriers), lanes, 0};
+  if (in_cluster()) {
+    sync_block();  // the zeros; without a cluster, the team's own barrier orders them
+    cluster_wait();
+  }
+  return sum;
 }
 
 template <int Count>
@@ -33,56 +66,37 @@ ALLSUM_DEVICE float tree_sum(const float *values) {
   }
 }
 
-ALLSUM_DEVICE float butterfly_sum(float value) {
-  ALLSUM_UNROLL
-  for (int distance = 1; distance < static_cast<int>(kWarp); distance *= 2) {
-    value = add_rn(value, shuffle_xor(value, distance));
+// Sends this warp's part to every block of the team.
+template <class K>
+ALLSUM_DEVICE void start_row_sum(const RowSum<K> &sum, float (&values)[K::kDepth]) {
+  FOR_EACH(level, 5) {
+    FOR_EACH(p, K::kDepth) values[p] = add_rn(values[p], shuffle_xor(values[p], 1 << level));
   }
-  return value;
+  float partial = tree_sum<K::kDepth>(values);
+  float *own = sum.own + sum.turn % 2 * kPartials;
+  if (lane_index() >= gridDim.x) return;
+  if (in_cluster()) {
+    store_async_cluster(lane_index(), own, partial, sum.mbarrier + sum.turn % 2);
+  } else {
+    *own = partial;
+  }
 }
 
-// Leaves every warp's `partial` in `partials`, in every block of the team.
-ALLSUM_DEVICE void share_partials(float *partials, uint32_t warps, float partial, uint32_t turn) {
-  if (!in_cluster()) {
-    if (lane_index() == 0) partials[warp_in_team()] = partial;
+template <class K>
+ALLSUM_DEVICE float finish_row_sum(const Args &args, RowSum<K> &sum) {
+  uint32_t set = sum.turn % 2;
+  if (in_cluster()) {
+    if (threadIdx.x == 0) mbarrier_arrive_expect(sum.mbarrier + set, args.norm.warps * sizeof(float));
+    mbarrier_wait(sum.mbarrier + set, sum.turn / 2 % 2);
+  } else {
     sync_warps(1 + threadIdx.y, blockDim.x);
-    return;
   }
-  uint64_t *mbarrier = &shared_memory<RowSumShared>().mbarriers[turn % 2];
-  if (turn == 0) cluster_wait();
-  if (lane_index() < gridDim.x) {
-    store_async_cluster(lane_index(), &partials[warp_in_team()], partial, mbarrier);
-  }
-  if (threadIdx.x == 0) mbarrier_arrive_expect(mbarrier, warps * sizeof(float));
-  mbarrier_wait(mbarrier, turn / 2 % 2);
-}
-
-struct alignas(16) EightPartials {
-  float value[8];
-};
-
-// Each lane sums eight neighbours, and as few shuffles as will do sum the lanes.
-ALLSUM_DEVICE float sum_partials(const float *partials, uint32_t count) {
-  uint32_t lanes = count <= 8 ? 1 : count <= 16 ? 2 : count <= 32 ? 4 : 16;
-  uint32_t first = (lane_index() & (lanes - 1)) * 8;
-  EightPartials eight = *reinterpret_cast<const EightPartials *>(partials + first);
-  ALLSUM_UNROLL
-  for (uint32_t i = 0; i < 8; i++) eight.value[i] = first + i < count ? eight.value[i] : 0.0F;
-  float sum = tree_sum<8>(eight.value);
+  sum.turn++;
+  Run<K> run = sum.run[set * (kPartials / Run<K>::kLength)];
+  float total = tree_sum<Run<K>::kLength>(run.partial);
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t distance = 1; distance < lanes; distance *= 2) {
-    sum = add_rn(sum, shuffle_xor(sum, static_cast<int>(distance)));
+  for (uint32_t distance = 1; distance < sum.lanes; distance *= 2) {
+    total = add_rn(total, shuffle_xor(total, static_cast<int>(distance)));
   }
-  return sum;
-}
-
-// The whole team calls this together. `turn` counts its calls, from 0.
-template <int Depth>
-ALLSUM_DEVICE float row_sum(float (&values)[Depth], uint32_t &turn) {
-  FOR_EACH(p, Depth) values[p] = butterfly_sum(values[p]);
-  float *partials =
-      &shared_memory<RowSumShared>().partials[turn % 2][threadIdx.y * ALLSUM_BLOCK_WARPS];
-  uint32_t warps = gridDim.x * blockDim.x / kWarp;
-  share_partials(partials, warps, tree_sum<Depth>(values), turn++);
-  return sum_partials(partials, warps);
+  return total;
 }

@@ -68,50 +68,62 @@ ALLSUM_DEVICE uint32_t bytes_from(const Args &args, Tile tile, int p) {
   return min(args.row_bytes - offset_in_row(tile, p), args.bytes - position_of(args, tile, p));
 }
 
+// A tile of one tensor.
+struct Place {
+  const allsum_tensor *tensor;
+  Tile tile;
+  Packet *vectors;
+};
+
+ALLSUM_DEVICE Place place_in(const allsum_tensor &tensor, Tile tile) {
+  char *row = tensor.data + static_cast<uint64_t>(tile.row) * static_cast<uint32_t>(tensor.stride);
+  return {&tensor, tile, reinterpret_cast<Packet *>(row) + tile.column};
+}
+
+template <class K>
+ALLSUM_DEVICE Place place_ahead(const allsum_tensor &tensor, Tile tile) {
+  return {&tensor, tile, ahead<K>(place_in(tensor, tile).vectors)};
+}
+
+// An absent tensor has no room.
+ALLSUM_DEVICE Place place_if_present(const allsum_tensor &tensor, Tile tile) {
+  tile.room = tensor.data ? tile.room : 0;
+  return place_in(tensor, tile);
+}
+
 template <class K>
 ALLSUM_DEVICE bool has_vectors(const allsum_tensor &tensor, Tile tile) {
-  return K::kAligned || tile.row < tensor.vector_rows;
+  return K::kLean || tile.row < tensor.vector_rows;
 }
 
-ALLSUM_DEVICE Packet *vector_address(const allsum_tensor &tensor, Tile tile) {
-  char *row = tensor.data + static_cast<uint64_t>(tile.row) * static_cast<uint32_t>(tensor.stride);
-  return reinterpret_cast<Packet *>(row) + tile.column;
-}
-
-// The tile as far as it concerns a tensor that may be absent.
-ALLSUM_DEVICE Tile if_present(const allsum_tensor &tensor, Tile tile) {
-  return {tile.row, tile.column, tile.wire, tensor.data ? tile.room : 0};
-}
-
+// Packets for which the place has no room become `absent`.
 template <class K>
-ALLSUM_DEVICE void load(const Args &args, const allsum_tensor &tensor, Tile tile,
-                        typename K::Batch &batch) {
-  FOR_EACH(p, K::kDepth) batch[p] = {};
-  if (has_vectors<K>(tensor, tile)) {
-    const Packet *from = vector_address(tensor, tile);
+ALLSUM_DEVICE void load(const Args &args, Place place, typename K::Batch &batch, Packet absent = {}) {
+  Tile tile = place.tile;
+  FOR_EACH(p, K::kDepth) batch[p] = absent;
+  if (has_vectors<K>(*place.tensor, tile)) {
     FOR_EACH(p, K::kDepth) {
-      if (has_packet(tile, p)) batch[p] = load_weak(from + p * kWarp);
+      if (has_packet(tile, p)) batch[p] = load_weak(place.vectors + p * kWarp);
     }
     return;
   }
   FOR_EACH(p, K::kDepth) {
     if (!has_packet(tile, p)) break;
-    batch[p] = load_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p));
+    batch[p] = load_pieces(*place.tensor, position_of(args, tile, p), bytes_from(args, tile, p));
   }
 }
 
 template <class K>
-ALLSUM_DEVICE void store(const Args &args, const allsum_tensor &tensor, Tile tile,
-                         const typename K::Batch &batch) {
-  if (has_vectors<K>(tensor, tile)) {
-    Packet *to = vector_address(tensor, tile);
+ALLSUM_DEVICE void store(const Args &args, Place place, const typename K::Batch &batch) {
+  Tile tile = place.tile;
+  if (has_vectors<K>(*place.tensor, tile)) {
     FOR_EACH(p, K::kDepth) {
-      if (has_packet(tile, p)) store_weak(to + p * kWarp, batch[p]);
+      if (has_packet(tile, p)) store_weak(place.vectors + p * kWarp, batch[p]);
     }
     return;
   }
   FOR_EACH(p, K::kDepth) {
     if (!has_packet(tile, p)) break;
-    store_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p), batch[p]);
+    store_pieces(*place.tensor, position_of(args, tile, p), bytes_from(args, tile, p), batch[p]);
   }
 }

@@ -1,6 +1,7 @@
 // The kernels that are compiled, as X(exchange, most ranks, depth), by rising ranks and depth. Depth is
 // the number of packets that a thread handles at once. Each exists for every dtype and epilogue,
-// and twice: for tensors of whole, aligned packets, and for any. Ranks may mix those two.
+// and twice. The lean kernel takes whole, aligned packets, and neither a pre-norm nor widened weights.
+// The general one takes anything. Ranks may mix the two.
 #ifndef ALLSUM_KERNELS_VARIANTS_H
 #define ALLSUM_KERNELS_VARIANTS_H
 
@@ -25,7 +26,7 @@
   X(pull_two_shot, 16, 4)
 // clang-format on
 
-// Each exchange also has a norm kernel of this depth, for rows that fit no other, in any alignment. It keeps its packets
+// Each exchange also has a general norm kernel of this depth, for rows that fit no other. It keeps its packets
 // in local memory.
 #define ALLSUM_WIDE_DEPTH 16
 #define ALLSUM_WIDE_VARIANT(X, exchange) X(exchange, 16, 16)

@@ -17,7 +17,7 @@ ALLSUM_DEVICE void copy(const probe_args &args) {
       Packet found = load_at(args.to, i);
       Packet wanted = load_at(args.expected, i);
       for (int word = 0; word < 4; word++) {
-        if (found.word[word] != wanted.word[word]) increment_relaxed_gpu(args.differences);
+        if (found.word[word] != wanted.word[word]) add_relaxed_gpu(args.differences, 1);
       }
     }
     store_weak(reinterpret_cast<Packet *>(args.to + i), load_at(args.from, i));

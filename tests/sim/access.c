@@ -52,12 +52,12 @@ void sim_store(void *to, const void *value, size_t bytes, sim_order order) {
   }
 }
 
-uint32_t sim_atomic_increment(uint32_t *to, uint32_t last) {
-  sim_span span = checked_span("increment", to, sizeof *to);
+uint32_t sim_atomic_add(uint32_t *to, uint32_t value, uint32_t last) {
+  sim_span span = checked_span("atomic add", to, sizeof *to);
   if (span.region->gpu != own_gpu()) sim_kernel_fault("an atomic on memory beyond its own GPU");
   sim_land_at(&span);
   uint32_t old = *to;
-  uint32_t next = old >= last ? 0 : old + 1;
+  uint32_t next = (uint32_t)(((uint64_t)old + value) % ((uint64_t)last + 1));
   sim_write_now(&span, &next);
   return old;
 }

@@ -35,7 +35,7 @@ bool sim_register_kernel(sim_kernel kernel);
 typedef enum { SIM_WEAK, SIM_RELAXED, SIM_ACQUIRE, SIM_RELEASE } sim_order;
 void sim_load(void *value, const void *from, size_t bytes, sim_order order);
 void sim_store(void *to, const void *value, size_t bytes, sim_order order);
-uint32_t sim_atomic_increment(uint32_t *to, uint32_t last);
+uint32_t sim_atomic_add(uint32_t *to, uint32_t value, uint32_t last);
 
 // warps.c
 bool sim_spin(void);

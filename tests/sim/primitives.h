@@ -79,9 +79,11 @@ SIM_LOAD(load_acquire_sys, uint32_t, SIM_ACQUIRE)
 SIM_LOAD(load_acquire_sys, uint64_t, SIM_ACQUIRE)
 SIM_STORE(store_release_sys, uint32_t, SIM_RELEASE)
 
-ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to) {
-  return sim_atomic_increment(to, 0xFFFFFFFE);
+ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
+  return sim_atomic_add(to, 1, last);
 }
+
+ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) { sim_atomic_add(to, value, UINT32_MAX); }
 
 // ---- Waiting
 // -------------------------------------------------------------------------------------
@@ -107,6 +109,15 @@ ALLSUM_DEVICE T &shared_memory() {
 ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
   return sim_shuffle_xor(value, lane_mask);
 }
+
+// These only steer the GPU's compiler.
+template <class T>
+ALLSUM_DEVICE T hold(T value) { return value; }
+
+template <class T>
+ALLSUM_DEVICE T *hold_shared(T *shared) { return shared; }
+
+ALLSUM_DEVICE void forget(uint32_t & /*word*/) {}
 
 ALLSUM_DEVICE void sync_block() { sim_barrier(0, 0, false); }
 ALLSUM_DEVICE bool sync_block_or(bool vote) { return sim_barrier(0, 0, vote); }

@@ -89,7 +89,7 @@ ALLSUM_KERNEL(consume, litmus_args) {
   show(args, threadIdx.x, load_weak(&args.mine->data[threadIdx.x]));
 }
 
-ALLSUM_KERNEL(count, litmus_args) { increment_relaxed_gpu(&args.mine->seen[0]); }
+ALLSUM_KERNEL(count, litmus_args) { add_relaxed_gpu(&args.mine->seen[0], 1); }
 
 ALLSUM_KERNEL(peek, litmus_args) { show(args, 0, load_weak(args.theirs->data)); }
 
@@ -104,7 +104,7 @@ ALLSUM_KERNEL(wait_ten_minutes, litmus_args) {
 }
 
 ALLSUM_KERNEL(meet_all_blocks, litmus_args) {
-  uint32_t turn = increment_relaxed_gpu(&args.mine->flag);
+  uint32_t turn = increment_relaxed_gpu(&args.mine->flag, UINT32_MAX);
   for (uint32_t polls = 0; load_relaxed_sys(&args.mine->flag) < gridDim.x;) spin(polls);
   show(args, blockIdx.x, turn);
 }
