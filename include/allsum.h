@@ -26,15 +26,16 @@ typedef struct CUstream_st *allsum_stream; /* a cudaStream_t or CUstream */
 
 typedef enum allsum_status {
   ALLSUM_OK = 0,
-  ALLSUM_ERROR_ARGUMENT = 1,    /* a bad argument or setting; nothing was launched */
-  ALLSUM_ERROR_UNSUPPORTED = 2, /* no driver, too old a GPU, or ranks that cannot reach each other */
-  ALLSUM_ERROR_SYSTEM = 3,      /* the operating system or the caller's callback failed */
-  ALLSUM_ERROR_CUDA = 4,        /* a driver call failed */
-  ALLSUM_ERROR_TIMEOUT = 5,     /* a rank did not arrive in time */
-  ALLSUM_ERROR_MISMATCH = 6,    /* ranks disagree on a call or a setting */
-  ALLSUM_ERROR_ABORTED = 7,     /* a rank called abort, or destroy with a call still waiting */
-  ALLSUM_ERROR_RANK_LOST = 8,   /* a rank that was needed has died or left */
-  ALLSUM_ERROR_OVERLAP = 9,     /* two launches of one communicator ran at once */
+  ALLSUM_ERROR_ARGUMENT = 1, /* a bad argument or setting; nothing was launched */
+  ALLSUM_ERROR_UNSUPPORTED =
+      2,                      /* no driver, too old a GPU, or ranks that cannot reach each other */
+  ALLSUM_ERROR_SYSTEM = 3,    /* the operating system or the caller's callback failed */
+  ALLSUM_ERROR_CUDA = 4,      /* a driver call failed */
+  ALLSUM_ERROR_TIMEOUT = 5,   /* a rank did not arrive in time */
+  ALLSUM_ERROR_MISMATCH = 6,  /* ranks disagree on a call or a setting */
+  ALLSUM_ERROR_ABORTED = 7,   /* a rank called abort, or destroy with a call still waiting */
+  ALLSUM_ERROR_RANK_LOST = 8, /* a rank that was needed has died or left */
+  ALLSUM_ERROR_OVERLAP = 9,   /* two launches of one communicator ran at once */
 } allsum_status;
 
 /* Local. The ALLSUM_VERSION that the library was built with. */
@@ -54,8 +55,8 @@ const char *allsum_last_error(void);
 /* A field left at zero takes its environment variable, or else its default. */
 typedef struct allsum_config {
   size_t struct_size;
-  int device;               /* a CUDA device number, or ALLSUM_CURRENT_DEVICE for the current context */
-  int max_blocks;           /* ALLSUM_MAX_BLOCKS: most blocks, and so SMs, of a launch; lowest wins */
+  int device;     /* a CUDA device number, or ALLSUM_CURRENT_DEVICE for the current context */
+  int max_blocks; /* ALLSUM_MAX_BLOCKS: most blocks, and so SMs, of a launch; lowest wins */
   size_t workspace_bytes;   /* ALLSUM_WORKSPACE: 256 KiB to 4 GiB, the same on all ranks; 128 MiB */
   uint64_t timeout_ms;      /* ALLSUM_TIMEOUT: a kernel's longest wait for a peer; 10 minutes */
   uint64_t init_timeout_ms; /* ALLSUM_INIT_TIMEOUT: the same for blocking calls; 10 minutes */
@@ -102,8 +103,8 @@ typedef struct allsum_failure {
 
 #define ALLSUM_FAILURE_INIT {sizeof(allsum_failure), -1, 0}
 
-/* Local, from any thread, with no CUDA call. Results are valid if this returns ALLSUM_OK after their
- * stream has finished. A failure is permanent. `failure` may be NULL. */
+/* Local, from any thread, with no CUDA call. Results are valid if this returns ALLSUM_OK after
+ * their stream has finished. A failure is permanent. `failure` may be NULL. */
 allsum_status allsum_comm_status(allsum_comm *comm, allsum_failure *failure);
 
 /* Local. Runs the calling thread on the CPUs of the GPU's NUMA node, if the machine names one. */
@@ -152,10 +153,10 @@ enum {
   ALLSUM_ZERO_COPY_OUTPUT = 1 << 3,
 };
 
-/* Tensors are `tokens` rows of `hidden` elements in device memory, aligned to their element. A stride
- * counts the elements from row to row; 0 means `hidden`. Pointers, strides and the PDL flags may
- * differ between ranks; the rest may not. An output may be exactly an input, with the same stride.
- * Any other overlap with an output is refused. */
+/* Tensors are `tokens` rows of `hidden` elements in device memory, aligned to their element. A
+ * stride counts the elements from row to row; 0 means `hidden`. Pointers, strides and the PDL flags
+ * may differ between ranks; the rest may not. An output may be exactly an input, with the same
+ * stride. Any other overlap with an output is refused. */
 typedef struct allsum_args {
   size_t struct_size;
   allsum_dtype dtype;
@@ -170,9 +171,18 @@ typedef struct allsum_args {
   size_t output_stride;
 } allsum_args;
 
-#define ALLSUM_ARGS_INIT                                                                           \
-  {sizeof(allsum_args), (allsum_dtype)0, ALLSUM_ALGORITHM_AUTO, ALLSUM_TRANSFER_AUTO, 0, 1, 0,     \
-   NULL, 0, NULL, 0}
+#define ALLSUM_ARGS_INIT  \
+  {sizeof(allsum_args),   \
+   (allsum_dtype)0,       \
+   ALLSUM_ALGORITHM_AUTO, \
+   ALLSUM_TRANSFER_AUTO,  \
+   0,                     \
+   1,                     \
+   0,                     \
+   NULL,                  \
+   0,                     \
+   NULL,                  \
+   0}
 
 enum {
   ALLSUM_NORM_PRE = 1 << 0,          /* also normalise before the residual is added */
@@ -207,8 +217,8 @@ typedef struct allsum_norm {
 /* Collective and stream-ordered. output = T(x0 + x1 + ...), summed in fp32 in rank order.
  *
  * Allocates and synchronises nothing, and can be captured in a CUDA graph. Eager calls run in the
- * order they were made, even across streams; the caller orders graphs. If a peer fails the call, its
- * outputs become NaN and allsum_comm_status says why. */
+ * order they were made, even across streams; the caller orders graphs. If a peer fails the call,
+ * its outputs become NaN and allsum_comm_status says why. */
 allsum_status allsum_all_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream);
 
 /* The same, with `norm` applied to each row of the sum in the same kernel. */
@@ -230,9 +240,9 @@ typedef struct allsum_info {
   int rank;
   int size;
   int device;
-  int numa_node;      /* -1 if the machine names none */
-  int ranks_per_gpu;  /* on the fullest GPU */
-  int max_blocks;     /* the agreed limit of a launch */
+  int numa_node;     /* -1 if the machine names none */
+  int ranks_per_gpu; /* on the fullest GPU */
+  int max_blocks;    /* the agreed limit of a launch */
   size_t workspace_bytes;
   const char *tuning; /* static text: where the automatic choice comes from */
   uint64_t calls;     /* refused and empty ones included */
@@ -240,7 +250,7 @@ typedef struct allsum_info {
   allsum_counters two_shot;
 } allsum_info;
 
-#define ALLSUM_INFO_INIT                                                                           \
+#define ALLSUM_INFO_INIT \
   {sizeof(allsum_info), 0, 0, 0, 0, 0, 0, 0, NULL, 0, {0, 0, 0, 0}, {0, 0, 0, 0}}
 
 /* Local. */
@@ -257,7 +267,7 @@ typedef struct allsum_plan {
   size_t launches;
 } allsum_plan;
 
-#define ALLSUM_PLAN_INIT                                                                           \
+#define ALLSUM_PLAN_INIT \
   {sizeof(allsum_plan), ALLSUM_ALGORITHM_AUTO, ALLSUM_TRANSFER_AUTO, 0, 0, 0, 0, 0}
 
 /* Local. What a call with these arguments would run. `norm` is NULL for the plain all-reduce. */

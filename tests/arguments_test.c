@@ -4,16 +4,17 @@
 
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {.dtype = ALLSUM_BFLOAT16, .fusion = PRE_POST, .tokens = 4, .hidden = 256};
+static const trial_spec usual = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = PRE_POST, .tokens = 4, .hidden = 256};
 
 // Makes the trial's call with one change.
-#define CHECK_REFUSED(change, words)                                                         \
-  do {                                                                                       \
-    allsum_args args = t->args;                                                              \
-    allsum_norm norm = t->norm;                                                              \
-    change;                                                                                  \
+#define CHECK_REFUSED(change, words)                                                             \
+  do {                                                                                           \
+    allsum_args args = t->args;                                                                  \
+    allsum_norm norm = t->norm;                                                                  \
+    change;                                                                                      \
     CHECK_ERROR(allsum_all_reduce_norm(comm, &args, &norm, self->stream), ALLSUM_ERROR_ARGUMENT, \
-                words);                                                                      \
+                words);                                                                          \
   } while (0)
 
 static void check_untouched_and_usable(rig_rank *self, trial *t) {
@@ -26,9 +27,11 @@ static void check_untouched_and_usable(rig_rank *self, trial *t) {
 
 COMM_TEST(arguments, bad_values_are_named, 2) {
   trial *t = trial_new(comm, self->stream, usual);
-  CHECK_ERROR(allsum_all_reduce(NULL, &t->args, self->stream), ALLSUM_ERROR_ARGUMENT, "comm is NULL");
+  CHECK_ERROR(allsum_all_reduce(NULL, &t->args, self->stream), ALLSUM_ERROR_ARGUMENT,
+              "comm is NULL");
   CHECK_ERROR(allsum_all_reduce(comm, NULL, self->stream), ALLSUM_ERROR_ARGUMENT, "args is NULL");
-  CHECK_ERROR(allsum_all_reduce_norm(comm, &t->args, NULL, self->stream), ALLSUM_ERROR_ARGUMENT, "norm is NULL");
+  CHECK_ERROR(allsum_all_reduce_norm(comm, &t->args, NULL, self->stream), ALLSUM_ERROR_ARGUMENT,
+              "norm is NULL");
   CHECK_REFUSED(args.struct_size = 0, "start from ALLSUM_ARGS_INIT");
   CHECK_REFUSED(norm.struct_size += 8, "start from ALLSUM_NORM_INIT");
   CHECK_REFUSED(args.dtype = (allsum_dtype)0, "dtype is 0");
@@ -65,7 +68,8 @@ COMM_TEST(arguments, only_exact_overlaps_are_accepted, 2) {
   check_untouched_and_usable(self, t);
 }
 
-static bool rows_touch(size_t rows, size_t width, size_t a_stride, size_t b_start, size_t b_stride) {
+static bool rows_touch(size_t rows, size_t width, size_t a_stride, size_t b_start,
+                       size_t b_stride) {
   for (size_t i = 0; i < rows * rows; i++) {
     size_t a = i / rows * a_stride;
     size_t b = b_start + i % rows * b_stride;
@@ -77,7 +81,8 @@ static bool rows_touch(size_t rows, size_t width, size_t a_stride, size_t b_star
 // Such as two column slices of one matrix. Planning checks the same, and touches no memory.
 COMM_TEST(arguments, interleaved_rows_overlap_only_if_they_touch, 1) {
   static float base[1];
-  allsum_args args = {.struct_size = sizeof args, .dtype = ALLSUM_FLOAT32, .tokens = 6, .hidden = 3};
+  allsum_args args = {
+      .struct_size = sizeof args, .dtype = ALLSUM_FLOAT32, .tokens = 6, .hidden = 3};
   allsum_plan plan = ALLSUM_PLAN_INIT;
   for (size_t i = 0; i < (size_t)12 * 12 * 80; i++) {
     size_t start = 1 + i / 144;
@@ -106,8 +111,9 @@ RANK_TEST(arguments, a_token_too_wide_to_push_is_pulled_unless_forced, 2) {
   allsum_config config = test_config();
   config.workspace_bytes = 256 << 10;
   allsum_comm *comm = rig_comm(self, &config);
-  trial *t = trial_new(comm, self->stream,
-                       (trial_spec){.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 1, .hidden = 16384});
+  trial *t = trial_new(
+      comm, self->stream,
+      (trial_spec){.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 1, .hidden = 16384});
   CHECK_REFUSED(args.transfer = ALLSUM_PUSH, "32768 bytes does not fit the workspace under push");
   check_untouched_and_usable(self, t);
   CHECK_OK(allsum_comm_destroy(comm));
@@ -118,12 +124,19 @@ COMM_TEST(arguments, buffers_are_allocated_on_all_ranks_or_on_none, 2) {
   CHECK_ERROR(allsum_mem_alloc(comm, 1024 + (size_t)self->rank, &buffer), ALLSUM_ERROR_MISMATCH,
               "bytes is 1024, but 1025 on rank 1");
   CHECK(buffer == NULL);
-  CHECK_ERROR(allsum_mem_alloc(comm, self->rank ? 0 : 1024, &buffer), ALLSUM_ERROR_ARGUMENT, "rank 1: bytes is 0");
+  CHECK_ERROR(allsum_mem_alloc(comm, self->rank ? 0 : 1024, &buffer), ALLSUM_ERROR_ARGUMENT,
+              "rank 1: bytes is 0");
   CHECK_ERROR(allsum_mem_alloc(comm, (size_t)1 << 47, &buffer), ALLSUM_ERROR_CUDA, "OUT_OF_MEMORY");
   CHECK_OK(allsum_mem_alloc(comm, 1024, &buffer));
-  allsum_args args = {.struct_size = sizeof args, .dtype = ALLSUM_FLOAT32, .flags = ALLSUM_ZERO_COPY,
-                      .tokens = 1, .hidden = 257, .input = buffer, .output = buffer};
-  CHECK_ERROR(allsum_all_reduce(comm, &args, self->stream), ALLSUM_ERROR_ARGUMENT, "inside a buffer");
+  allsum_args args = {.struct_size = sizeof args,
+                      .dtype = ALLSUM_FLOAT32,
+                      .flags = ALLSUM_ZERO_COPY,
+                      .tokens = 1,
+                      .hidden = 257,
+                      .input = buffer,
+                      .output = buffer};
+  CHECK_ERROR(allsum_all_reduce(comm, &args, self->stream), ALLSUM_ERROR_ARGUMENT,
+              "inside a buffer");
   CHECK_ERROR(allsum_mem_free(comm, (char *)buffer + 16), ALLSUM_ERROR_ARGUMENT, "is not from");
   CHECK_OK(allsum_mem_free(comm, buffer));
   CHECK_ERROR(allsum_mem_free(comm, buffer), ALLSUM_ERROR_ARGUMENT, "is not from");

@@ -4,7 +4,8 @@
 
 #include "tests/harness/harness.h"
 
-#define CU_CALL(name, version) ((PFN_cu##name##_v##version)allsum_driver_symbol("cu" #name, version))
+#define CU_CALL(name, version) \
+  ((PFN_cu##name##_v##version)allsum_driver_symbol("cu" #name, version))
 
 // The tensor repeats a trial of a prime length, so no two chunks look alike.
 static void check_repeats(rig_rank *self, const trial *t, const char *tensor, size_t repeats) {
@@ -19,7 +20,8 @@ static void check_repeats(rig_rank *self, const trial *t, const char *tensor, si
 
 COMM_TEST(device, a_message_may_exceed_2_to_the_31_elements, 2) {
   enum { PERIOD = 1000003, REPEATS = 2160 };
-  trial *t = trial_new(comm, self->stream, (trial_spec){.dtype = ALLSUM_BFLOAT16, .tokens = 1, .hidden = PERIOD});
+  trial *t = trial_new(comm, self->stream,
+                       (trial_spec){.dtype = ALLSUM_BFLOAT16, .tokens = 1, .hidden = PERIOD});
   void *tensor = NULL;
   CHECK_OK(allsum_mem_alloc(comm, (size_t)PERIOD * REPEATS * 2, &tensor));
   for (int way = 0; way < 3; way++) {
@@ -64,7 +66,8 @@ COMM_TEST(device, virtual_memory_works, 2) {
 
 static void sum_once(rig_rank *self) {
   allsum_comm *comm = test_comm(self);
-  check_trial(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024});
+  check_trial(self, comm,
+              (trial_spec){.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024});
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -89,10 +92,13 @@ RANK_TEST(device, ranks_with_unequal_shares_of_sms_are_exact, 2) {
   CUgreenCtx green = NULL;
   CUcontext context = NULL;
   unsigned groups = 1;
-  CHECK(CU_CALL(DeviceGetDevResource, 12040)(self->device, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS);
-  CHECK(CU_CALL(DevSmResourceSplitByCount, 12040)(&share, &groups, &all, NULL, 0, 8U << self->rank) == CUDA_SUCCESS);
+  CHECK(CU_CALL(DeviceGetDevResource, 12040)(self->device, &all, CU_DEV_RESOURCE_TYPE_SM) ==
+        CUDA_SUCCESS);
+  CHECK(CU_CALL(DevSmResourceSplitByCount, 12040)(&share, &groups, &all, NULL, 0,
+                                                  8U << self->rank) == CUDA_SUCCESS);
   CHECK(CU_CALL(DevResourceGenerateDesc, 12040)(&description, &share, 1) == CUDA_SUCCESS);
-  CHECK(CU_CALL(GreenCtxCreate, 12040)(&green, description, self->device, CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS);
+  CHECK(CU_CALL(GreenCtxCreate, 12040)(&green, description, self->device,
+                                       CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS);
   CHECK(CU_CALL(CtxFromGreenCtx, 12040)(&context, green) == CUDA_SUCCESS);
   RIG_CU(CtxSetCurrent, context);
   self->stream = rig_stream();

@@ -3,7 +3,8 @@
 
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 5, .hidden = 1024};
+static const trial_spec usual = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 5, .hidden = 1024};
 
 static allsum_comm *comm_with_timeout(rig_rank *self, uint64_t timeout_ms) {
   allsum_config config = test_config();
@@ -12,7 +13,8 @@ static allsum_comm *comm_with_timeout(rig_rank *self, uint64_t timeout_ms) {
   return rig_comm(self, &config);
 }
 
-static allsum_failure check_failed(trial *t, CUstream stream, allsum_status status, const char *words) {
+static allsum_failure check_failed(trial *t, CUstream stream, allsum_status status,
+                                   const char *words) {
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   trial_fetch(t, stream);
   CHECK_ERROR(allsum_comm_status(t->comm, &failure), status, words);
@@ -39,7 +41,8 @@ static CUgraphExec capture_calls(rig_rank *self, const trial *t, int calls) {
 static void disagree(trial *t, int way) {
   if (way == 0) t->args.tokens--;
   if (way == 1) t->args.dtype = ALLSUM_FLOAT16;
-  if (way == 2) t->args.algorithm = t->args.algorithm == ALLSUM_ONE_SHOT ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
+  if (way == 2)
+    t->args.algorithm = t->args.algorithm == ALLSUM_ONE_SHOT ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
   if (way == 3) t->args.transfer = t->args.transfer == ALLSUM_PUSH ? ALLSUM_PULL : ALLSUM_PUSH;
   if (way == 4) t->norm.eps *= 2;
   if (way == 5) t->spec.fusion = PLAIN;
@@ -57,7 +60,8 @@ RANK_TEST(failure, ranks_that_disagree_are_told_so, 3) {
     rig_barrier(self);
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
     // Both calls are described, unless one rank was stopped before its kernel had begun.
-    CHECKF(strstr(allsum_last_error(), words[way]) || strstr(allsum_last_error(), "a call with another"),
+    CHECKF(strstr(allsum_last_error(), words[way]) ||
+               strstr(allsum_last_error(), "a call with another"),
            "%s", allsum_last_error());
     if (self->rank != 1 || (way != 0 && way != 5)) CHECK(trial_is_poisoned(t));
     end(t);
@@ -66,8 +70,12 @@ RANK_TEST(failure, ranks_that_disagree_are_told_so, 3) {
 
 RANK_TEST(failure, zero_copy_at_different_offsets_is_a_mismatch, 2) {
   allsum_comm *comm = comm_with_timeout(self, 20000);
-  trial *t = trial_new(comm, self->stream, (trial_spec){.dtype = ALLSUM_FLOAT32, .algorithm = ALLSUM_TWO_SHOT,
-                                                       .mode = ZERO_COPY_BOTH, .tokens = 2, .hidden = 512});
+  trial *t = trial_new(comm, self->stream,
+                       (trial_spec){.dtype = ALLSUM_FLOAT32,
+                                    .algorithm = ALLSUM_TWO_SHOT,
+                                    .mode = ZERO_COPY_BOTH,
+                                    .tokens = 2,
+                                    .hidden = 512});
   t->args.input = (const char *)t->args.input + (size_t)16 * (size_t)self->rank;
   RIG_CU(GraphLaunch, capture_calls(self, t, 1), self->stream);
   check_failed(t, self->stream, ALLSUM_ERROR_MISMATCH, "ranks disagree");
@@ -104,8 +112,8 @@ RANK_TEST(failure, a_missing_rank_is_named_and_a_new_communicator_works, 3) {
     if (self->rank == 1) rig_barrier(self);
     double start = rig_seconds();
     RIG_CU(GraphLaunch, graph, self->stream);
-    allsum_failure failure =
-        check_failed(t, self->stream, ALLSUM_ERROR_TIMEOUT, "waiting for rank 1 in call 1 (rmsnorm");
+    allsum_failure failure = check_failed(t, self->stream, ALLSUM_ERROR_TIMEOUT,
+                                          "waiting for rank 1 in call 1 (rmsnorm");
     CHECK(failure.rank == 1 && failure.call == 1);
     CHECK(rig_seconds() - start < (double)timeout_ms / 1000 + 1.5);
     if (self->rank != 1) rig_barrier(self);
@@ -140,7 +148,8 @@ RANK_TEST(failure, abort_from_another_thread_frees_every_rank, 3) {
     if (self->rank == aborter) CHECK(pthread_create(&thread, NULL, abort_soon, comm) == 0);
     if (self->rank != 2) {
       RIG_CU(GraphLaunch, graph, self->stream);
-      CHECK(check_failed(t, self->stream, ALLSUM_ERROR_ABORTED, "aborted the communicator").rank == aborter);
+      CHECK(check_failed(t, self->stream, ALLSUM_ERROR_ABORTED, "aborted the communicator").rank ==
+            aborter);
       CHECKF(rig_seconds() - start < 0.05 + 0.1, "freed after %g s", rig_seconds() - start);
     }
     if (self->rank == aborter) CHECK(pthread_join(thread, NULL) == 0);

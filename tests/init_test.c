@@ -6,11 +6,13 @@
 #include "csrc/ipc/parking.h"
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
+static const trial_spec usual = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
 
 static allsum_status init(rig_rank *self, const allsum_config *config) {
   allsum_comm *comm = (allsum_comm *)self;
-  allsum_status status = allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, config);
+  allsum_status status =
+      allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, config);
   CHECK((comm == NULL) == (status != ALLSUM_OK));
   CHECK_OK(allsum_comm_destroy(comm));
   return status;
@@ -23,13 +25,19 @@ static int refuse_to_gather(void *user, const void *mine, void *all, size_t byte
 
 RANK_TEST(init, bad_arguments_are_named, 1) {
   allsum_comm *comm = NULL;
-  CHECK_ERROR(allsum_comm_init(NULL, 0, 1, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT, "comm is NULL");
-  CHECK_ERROR(allsum_comm_init(&comm, 0, 1, NULL, self, NULL), ALLSUM_ERROR_ARGUMENT, "all_gather is NULL");
-  CHECK_ERROR(allsum_comm_init(&comm, 0, 17, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT, "size is 17, outside 1 to 16");
-  CHECK_ERROR(allsum_comm_init(&comm, 2, 2, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT, "rank is 2, outside 0 to 1");
-  CHECK_ERROR(allsum_comm_init(&comm, 0, 1, refuse_to_gather, NULL, NULL), ALLSUM_ERROR_SYSTEM, "callback returned 7");
+  CHECK_ERROR(allsum_comm_init(NULL, 0, 1, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT,
+              "comm is NULL");
+  CHECK_ERROR(allsum_comm_init(&comm, 0, 1, NULL, self, NULL), ALLSUM_ERROR_ARGUMENT,
+              "all_gather is NULL");
+  CHECK_ERROR(allsum_comm_init(&comm, 0, 17, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT,
+              "size is 17, outside 1 to 16");
+  CHECK_ERROR(allsum_comm_init(&comm, 2, 2, rig_all_gather, self, NULL), ALLSUM_ERROR_ARGUMENT,
+              "rank is 2, outside 0 to 1");
+  CHECK_ERROR(allsum_comm_init(&comm, 0, 1, refuse_to_gather, NULL, NULL), ALLSUM_ERROR_SYSTEM,
+              "callback returned 7");
   CHECK_ERROR(allsum_comm_init_path(&comm, 0, 1, "", NULL), ALLSUM_ERROR_ARGUMENT, "path is empty");
-  CHECK_ERROR(allsum_comm_init_all(&comm, 1, (int[]){99}, NULL), ALLSUM_ERROR_ARGUMENT, "device is 99");
+  CHECK_ERROR(allsum_comm_init_all(&comm, 1, (int[]){99}, NULL), ALLSUM_ERROR_ARGUMENT,
+              "device is 99");
   CHECK_ERROR(allsum_bind_thread(99), ALLSUM_ERROR_ARGUMENT, "device is 99");
   RIG_CU(CtxSetCurrent, NULL);
   CHECK_ERROR(init(self, NULL), ALLSUM_ERROR_ARGUMENT, "no CUDA context is current");
@@ -48,7 +56,8 @@ static void differ(rig_rank *self) {
   config.profile = self->rank == 1 ? profile : NULL;
   CHECK_ERROR(init(self, &config), ALLSUM_ERROR_MISMATCH, "profile differs between ranks 0 and 1");
   config.profile = self->rank == 2 ? "/no/such/profile" : profile;
-  CHECK_ERROR(init(self, &config), ALLSUM_ERROR_ARGUMENT, "rank 2: profile /no/such/profile: cannot be opened");
+  CHECK_ERROR(init(self, &config), ALLSUM_ERROR_ARGUMENT,
+              "rank 2: profile /no/such/profile: cannot be opened");
 
   config.profile = profile;
   allsum_comm *comm = rig_comm(self, &config);
@@ -84,7 +93,11 @@ RANK_TEST(init, one_thread_drives_all_ranks, 1) {
   for (int i = 0; i < 6 * 3; i++) {
     trial_spec spec = with_method(usual, i % 6);
     spec.seed = (uint64_t)i;
-    if (i / 6 == 1) spec = with_method((trial_spec){.dtype = ALLSUM_FLOAT32, .aliasing = OUTPUT_OVER_INPUT, .tokens = 9, .hidden = 999}, i % 6);
+    if (i / 6 == 1)
+      spec = with_method(
+          (trial_spec){
+              .dtype = ALLSUM_FLOAT32, .aliasing = OUTPUT_OVER_INPUT, .tokens = 9, .hidden = 999},
+          i % 6);
     if (i / 6 == 2) spec.hidden = 1001;
     for (int rank = 0; rank < SIZE; rank++) {
       rig_use_device(devices[rank]);
@@ -187,6 +200,7 @@ RANK_TEST(init, the_default_workspace_takes_128_mib, 1) {
   CHECK_OK(allsum_comm_destroy(comm));
   comm = rig_comm(self, NULL);
   size_t taken = before - settle(self).free_bytes;
-  CHECKF(taken - besides_workspace == 128 << 20, "%zu bytes, %zu of them code", taken, besides_workspace);
+  CHECKF(taken - besides_workspace == 128 << 20, "%zu bytes, %zu of them code", taken,
+         besides_workspace);
   CHECK_OK(allsum_comm_destroy(comm));
 }

@@ -6,7 +6,8 @@
 #include "tests/harness/harness.h"
 #include "tests/sim/sim.h"
 
-static const trial_spec usual = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 2880};
+static const trial_spec usual = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 2880};
 
 static void on_machine(sim_machine machine, int size, rank_body body) {
   sim_use(&machine);
@@ -60,7 +61,8 @@ static allsum_status try_init(rig_rank *self, allsum_comm **comm) {
 
 static void meet_lost_writes(rig_rank *self) {
   allsum_comm *comm = NULL;
-  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_UNSUPPORTED, "stores from rank 3 do not reach rank 2");
+  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_UNSUPPORTED,
+              "stores from rank 3 do not reach rank 2");
 }
 
 TEST(links, that_lose_writes_are_named_at_init) {
@@ -84,7 +86,9 @@ static void sum_every_way(rig_rank *self) {
   spec.tokens = 20;
   spec.fusion = PLAIN;
   check_every_method(self, comm, spec);
-  check_trial(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT32, .fusion = PRE_POST, .tokens = 2, .hidden = 16384});
+  check_trial(
+      self, comm,
+      (trial_spec){.dtype = ALLSUM_FLOAT32, .fusion = PRE_POST, .tokens = 2, .hidden = 16384});
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -113,7 +117,8 @@ static int init_alone(int index, void *unused) {
   (void)index, (void)unused;
   test_on_rank(rig_fail);
   allsum_comm *comm = NULL;
-  CHECK_ERROR(allsum_comm_init_all(&comm, 1, NULL, NULL), ALLSUM_ERROR_UNSUPPORTED, expected_refusal);
+  CHECK_ERROR(allsum_comm_init_all(&comm, 1, NULL, NULL), ALLSUM_ERROR_UNSUPPORTED,
+              expected_refusal);
   return 0;
 }
 
@@ -157,13 +162,15 @@ RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothin
     if (self->rank == nth % 2) sim_fail_call(NULL, nth);
     allsum_status status = try_init(self, &comm);
     sim_fail_call(NULL, 0);
-    CHECKF(rig_max(self, status) == -rig_max(self, -(double)status), "call %d split the ranks", nth);
+    CHECKF(rig_max(self, status) == -rig_max(self, -(double)status), "call %d split the ranks",
+           nth);
     CHECKF(status == ALLSUM_OK || strstr(allsum_last_error(), nth % 2 ? "rank 1: " : "rank 0: "),
            "call %d: %s", nth, allsum_last_error());
     failures += status != ALLSUM_OK;
     CHECK_OK(allsum_comm_destroy(comm));
     sim_resources after = settle(self);
-    if (status != ALLSUM_OK) CHECKF(memcmp(&before, &after, sizeof before) == 0, "call %d leaked", nth);
+    if (status != ALLSUM_OK)
+      CHECKF(memcmp(&before, &after, sizeof before) == 0, "call %d leaked", nth);
   }
   CHECK(failures == calls - 1);  // the last call only destroys a stream
 }
@@ -210,10 +217,13 @@ COMM_TEST(driver, a_call_allocates_nothing, 2) {
 // The linker routes the library's own calls of allsum_version here.
 static int version_offset;
 int __wrap_allsum_version(void);  // NOLINT(bugprone-reserved-identifier)
-int __wrap_allsum_version(void) { return ALLSUM_VERSION + version_offset; }  // NOLINT(bugprone-reserved-identifier)
+int __wrap_allsum_version(void) {
+  return ALLSUM_VERSION + version_offset;
+}  // NOLINT(bugprone-reserved-identifier)
 
 RANK_TEST(driver, ranks_of_different_versions_are_named, 3) {
   allsum_comm *comm = NULL;
   version_offset = self->rank == 2;
-  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_MISMATCH, "version is 100 on rank 0, but 101 on rank 2");
+  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_MISMATCH,
+              "version is 100 on rank 0, but 101 on rank 2");
 }

@@ -48,7 +48,8 @@ static void run_core(rig_rank *self) {
 TEST(matrix, core_on_2_ranks) { on_ranks(2, run_core); }
 TEST(matrix, core_on_4_ranks) { on_ranks(4, run_core); }
 
-// ---- The rest: every pair of values of any two factors, on each number of ranks ------------------
+// ---- The rest: every pair of values of any two factors, on each number of ranks
+// ------------------
 
 static const size_t hiddens[] = {256, 1024, 2048, 2880, 4096, 5120, 7168, 8192, 16384, 1237};
 static const unsigned fusions[] = {PLAIN,
@@ -63,7 +64,8 @@ static const unsigned fusions[] = {PLAIN,
 static const unsigned pdls[] = {0, ALLSUM_PDL, ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER};
 
 enum { HIDDEN, FUSION, MODE, ALIASING, TOKENS, DTYPE, ALGORITHM, PDL, FACTORS, MOST_LEVELS = 10 };
-static const int levels[FACTORS] = {COUNT(hiddens), COUNT(fusions), MODES, ALIASINGS, 5, 3, 3, COUNT(pdls)};
+static const int levels[FACTORS] = {COUNT(hiddens), COUNT(fusions), MODES, ALIASINGS, 5, 3, 3,
+                                    COUNT(pdls)};
 
 typedef bool pairs[FACTORS][MOST_LEVELS][FACTORS][MOST_LEVELS];
 
@@ -127,7 +129,8 @@ TEST(matrix, pairwise_on_8_ranks) { on_ranks(8, run_pairwise); }
 static void run_every_method(rig_rank *self) {
   allsum_comm *comm = test_comm(self);
   size_t tokens = scaled(37, 3);
-  check_every_method(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = tokens, .hidden = 1000});
+  check_every_method(self, comm,
+                     (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = tokens, .hidden = 1000});
   check_every_method(
       self, comm,
       (trial_spec){.dtype = ALLSUM_BFLOAT16, .fusion = PRE_POST, .tokens = tokens, .hidden = 2880});

@@ -7,17 +7,20 @@
 #include "tools/rig/nccl.h"
 
 // Sums of up to 16 of these are exact in every type, in any order.
-static void fill_integers(const trial_spec *spec, operand which, int rank, void *values, size_t count) {
+static void fill_integers(const trial_spec *spec, operand which, int rank, void *values,
+                          size_t count) {
   (void)which, (void)rank;
   for (size_t i = 0; i < count; i++) {
     ref_set(spec->dtype, values, i, floorf(ref_get(spec->dtype, values, i) * 15.0F) + 0.0F);
   }
 }
 
-// NCCL may round to the type after each of its adds, and allsum after each of its own and at the end.
+// NCCL may round to the type after each of its adds, and allsum after each of its own and at the
+// end.
 static double most_apart(const trial *t, size_t index) {
   double magnitudes = 0;
-  for (int rank = 0; rank < t->size; rank++) magnitudes += fabsf(ref_get(t->spec.dtype, t->inputs[rank], index));
+  for (int rank = 0; rank < t->size; rank++)
+    magnitudes += fabsf(ref_get(t->spec.dtype, t->inputs[rank], index));
   double error = 0;
   for (int rank = 0; rank < t->size; rank++) {
     error += textbook_rounding(t->spec.dtype, magnitudes + error) +
@@ -32,7 +35,8 @@ static void compare(rig_rank *self, allsum_comm *comm, ncclComm_t nccl, trial_sp
   trial *t = run_trial(self, comm, spec);
   void *device = rig_alloc(bytes);
   void *oracle = malloc(bytes);
-  RIG_NCCL(AllReduce, t->args.input, device, count, rig_nccl_dtype(spec.dtype), ncclSum, nccl, self->stream);
+  RIG_NCCL(AllReduce, t->args.input, device, count, rig_nccl_dtype(spec.dtype), ncclSum, nccl,
+           self->stream);
   rig_download(oracle, device, bytes, self->stream);
   for (size_t i = 0; i < count; i++) {
     double ours = trial_result(t, OUTPUT, i / spec.hidden, i % spec.hidden);

@@ -5,11 +5,14 @@
 #include "tests/harness/harness.h"
 #include "tests/harness/probes.h"
 
-static const trial_spec small = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 1024};
+static const trial_spec small = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 1024};
 
 static probe_args copy_args(char *to, const char *from, size_t bytes, uint32_t delay_ns) {
-  return (probe_args){.to = (uint32_t *)to, .from = (const uint32_t *)from,
-                      .words = (uint32_t)(bytes / 4), .delay_ns = delay_ns};
+  return (probe_args){.to = (uint32_t *)to,
+                      .from = (const uint32_t *)from,
+                      .words = (uint32_t)(bytes / 4),
+                      .delay_ns = delay_ns};
 }
 
 static void stall(CUstream stream, uint32_t delay_ns) {
@@ -43,7 +46,8 @@ COMM_TEST(ordering, pdl_reads_nothing_before_the_producer_ends, 2) {
   }
 }
 
-// Shows that the test above can fail: in the call's place, a kernel that does not wait reads too soon.
+// Shows that the test above can fail: in the call's place, a kernel that does not wait reads too
+// soon.
 RANK_TEST(ordering, without_the_pdl_wait_the_producer_is_missed, 1) {
   enum { BYTES = 1024 };
   CUfunction late_copy = rig_kernel(probe_image, "late_copy");
@@ -71,7 +75,8 @@ COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
   CUgraphExec graphs[3];
   trial_spec spec = small;
   spec.pdl = ALLSUM_PDL;
-  for (int call = 0; call < CALLS; call++) trials[call] = trial_new(comm, self->stream, with_method(spec, call));
+  for (int call = 0; call < CALLS; call++)
+    trials[call] = trial_new(comm, self->stream, with_method(spec, call));
   for (int graph = 0, call = 0; graph < 3; graph++) {
     rig_begin_capture(self->stream);
     for (int i = 0; i <= graph; i++) CHECK_OK(trial_call(trials[call++], self->stream));
@@ -111,8 +116,11 @@ COMM_TEST(ordering, counters_wrap, 3) {
   static const uint32_t starts[] = {(1U << 31) - 6, UINT32_MAX - 5};
   for (size_t i = 0; i < COUNT(starts); i++) {
     age(self, comm, starts[i]);
-    check_every_method(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = 1, .hidden = 64});
-    check_every_method(self, comm, (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = scaled(128, 8), .hidden = 2048});
+    check_every_method(self, comm,
+                       (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = 1, .hidden = 64});
+    check_every_method(
+        self, comm,
+        (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = scaled(128, 8), .hidden = 2048});
   }
 }
 
@@ -186,11 +194,14 @@ RANK_TEST(ordering, graphs_in_opposite_orders_are_a_mismatch, 2) {
 RANK_TEST(ordering, two_communicators_overlap, 2) {
   allsum_comm *comms[] = {test_comm(self), test_comm(self)};
   CUstream streams[] = {self->stream, rig_stream()};
-  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(300, 16), .hidden = 4096};
+  trial_spec spec = {
+      .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(300, 16), .hidden = 4096};
   for (int method = 0; method < 4; method++) {
     trial *trials[2];
-    for (int i = 0; i < 2; i++, spec.seed++) trials[i] = trial_new(comms[i], streams[i], with_method(spec, method));
-    for (int i = 0; i < 2; i++) CHECK_OK(trial_call(trials[i ^ self->rank], streams[i ^ self->rank]));
+    for (int i = 0; i < 2; i++, spec.seed++)
+      trials[i] = trial_new(comms[i], streams[i], with_method(spec, method));
+    for (int i = 0; i < 2; i++)
+      CHECK_OK(trial_call(trials[i ^ self->rank], streams[i ^ self->rank]));
     for (int i = 0; i < 2; i++) check_result(trials[i], streams[i]);
     for (int i = 0; i < 2; i++) trial_free(trials[i]);
   }

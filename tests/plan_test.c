@@ -4,7 +4,9 @@
 #include "csrc/ipc/hash.h"
 #include "tests/harness/harness.h"
 
-static uint64_t draw(uint64_t *state, uint64_t limit) { return (*state = allsum_hash(*state, 1)) % limit; }
+static uint64_t draw(uint64_t *state, uint64_t limit) {
+  return (*state = allsum_hash(*state, 1)) % limit;
+}
 
 static uint64_t draw_size(uint64_t *state, int most_bits) {
   return 1 + draw(state, UINT64_C(2) << draw(state, (uint64_t)most_bits));
@@ -23,7 +25,8 @@ static allsum_terms draw_terms(uint64_t *random) {
   return terms;
 }
 
-static void check_route(const allsum_terms *terms, const allsum_request *request, const allsum_route *route) {
+static void check_route(const allsum_terms *terms, const allsum_request *request,
+                        const allsum_route *route) {
   const allsum_grid *grid = &route->grid;
   const allsum_variant *variant = &allsum_variants[grid->variant];
   CHECK(variant->ranks >= terms->ranks);
@@ -31,13 +34,15 @@ static void check_route(const allsum_terms *terms, const allsum_request *request
   CHECK(grid->warps >= 1 && grid->teams >= 1 && grid->warps * grid->teams <= ALLSUM_BLOCK_WARPS);
   CHECK(grid->teams <= (grid->cluster > 1 ? 1 : ALLSUM_BLOCK_TEAMS));
   CHECK(grid->cluster == 1 || terms->blocks[__builtin_ctz(grid->cluster)] > 0);
-  CHECK(grid->cluster * grid->warps * (uint32_t)variant->depth * ALLSUM_SLICE_BYTES >= route->row_bytes);
+  CHECK(grid->cluster * grid->warps * (uint32_t)variant->depth * ALLSUM_SLICE_BYTES >=
+        route->row_bytes);
   CHECK(!request->method.algorithm || request->method.algorithm == route->method.algorithm);
   CHECK(!request->method.transfer || request->method.transfer == route->method.transfer);
   uint64_t wire_bytes = route->chunk_bytes;
   if (request->norm) {
     CHECK(route->chunk_bytes % route->row_bytes == 0);
-    wire_bytes = route->chunk_bytes / route->row_bytes * allsum_ceil_div(route->row_bytes, 512) * 512;
+    wire_bytes =
+        route->chunk_bytes / route->row_bytes * allsum_ceil_div(route->row_bytes, 512) * 512;
   }
   CHECK(wire_bytes > 0 && wire_bytes <= 1 << 29);
   if (route->method.transfer == ALLSUM_PUSH) {
@@ -62,7 +67,8 @@ TEST(plans, fit_their_budget_and_workspace) {
       if (allsum_plan_route(&terms, &request, &route) == ALLSUM_OK) {
         check_route(&terms, &request, &route);
       } else {
-        CHECK(request.norm && (request.token_bytes + 512) * ALLSUM_MAX_RANKS > terms.regions.push_bytes);
+        CHECK(request.norm &&
+              (request.token_bytes + 512) * ALLSUM_MAX_RANKS > terms.regions.push_bytes);
       }
     }
   }

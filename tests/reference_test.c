@@ -3,11 +3,18 @@
 
 #include "tests/harness/harness.h"
 
-// y is the nearest float to 1 / sqrt(x) if x times the square of each neighbouring midpoint falls on its
-// side of 1. The midpoints have 25 bits, so fma gives the sign exactly. Other exponents only scale.
+// y is the nearest float to 1 / sqrt(x) if x times the square of each neighbouring midpoint falls
+// on its side of 1. The midpoints have 25 bits, so fma gives the sign exactly. Other exponents only
+// scale.
 TEST(reference, rsqrt_is_correctly_rounded) {
   for (uint32_t bits = 0x3F800000; bits < 0x40800000; bits++) {
-    float x = ref_get(ALLSUM_FLOAT32, &(union { uint32_t bits; float value; }){bits}.value, 0);
+    float x = ref_get(ALLSUM_FLOAT32,
+                      &(union {
+                         uint32_t bits;
+                         float value;
+                       }){bits}
+                           .value,
+                      0);
     float y = ref_rsqrt(x);
     double below = ((double)y + nextafterf(y, 0)) / 2;
     double above = ((double)y + nextafterf(y, 2)) / 2;
@@ -23,7 +30,8 @@ static uint16_t rounded(allsum_dtype dtype, float value) {
 
 static void check_rounding(allsum_dtype dtype, uint16_t one, uint16_t infinity, float least) {
   CHECK(ref_get(dtype, &one, 0) == 1 && ref_get(dtype, &(uint16_t){1}, 0) == least);
-  CHECK(isinf(ref_get(dtype, &infinity, 0)) && isnan(ref_get(dtype, &(uint16_t){rounded(dtype, NAN)}, 0)));
+  CHECK(isinf(ref_get(dtype, &infinity, 0)) &&
+        isnan(ref_get(dtype, &(uint16_t){rounded(dtype, NAN)}, 0)));
   float step = least;
   for (uint16_t low = 0; low < infinity; low++) {
     uint16_t high = (uint16_t)(low + 1);

@@ -11,7 +11,8 @@
 #include "csrc/ipc/hash.h"
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 512};
+static const trial_spec usual = {
+    .dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 512};
 
 static char path[PATH_MAX / 2];
 static char file[PATH_MAX];  // that the library makes of `path`, with no job
@@ -37,7 +38,8 @@ static size_t count_files(void) {
   return count;
 }
 
-static allsum_status meet(allsum_comm **comm, int rank, int size, const char *job, uint64_t limit_ms) {
+static allsum_status meet(allsum_comm **comm, int rank, int size, const char *job,
+                          uint64_t limit_ms) {
   allsum_config config = test_config();
   config.job = job;
   config.init_timeout_ms = limit_ms;
@@ -117,7 +119,8 @@ static void fail_to_meet(rig_rank *self) {
   rig_barrier(self);
   CHECK_ERROR(meet(&comm, self->rank, 4, NULL, 300), ALLSUM_ERROR_TIMEOUT, "rank 3 did not arrive");
   rig_barrier(self);
-  CHECK_ERROR(meet(&comm, self->rank + 1, 4, NULL, 100), ALLSUM_ERROR_TIMEOUT, "rank 0 did not arrive");
+  CHECK_ERROR(meet(&comm, self->rank + 1, 4, NULL, 100), ALLSUM_ERROR_TIMEOUT,
+              "rank 0 did not arrive");
   rig_barrier(self);
   if (self->rank == 2) rig_sleep(0.3);
   CHECK_ERROR(meet(&comm, self->rank > 0, 3, NULL, 30000), ALLSUM_ERROR_MISMATCH, "rank 1");

@@ -64,9 +64,11 @@ TEST(settings, in_the_config_win_over_the_environment) {
   unsetenv("ALLSUM_TIMEOUT");
   CHECK(status == ALLSUM_OK && settings.timeout_ms == 5);
   config.max_blocks = -3;
-  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT, "config->max_blocks is -3");
+  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT,
+              "config->max_blocks is -3");
   config.struct_size = 4;
-  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT, "ALLSUM_CONFIG_INIT");
+  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT,
+              "ALLSUM_CONFIG_INIT");
 }
 
 TEST(launchers, are_read_innermost_first_and_name_the_job) {
@@ -100,8 +102,8 @@ static allsum_status parse(allsum_tuning *tuning, const char *text) {
   return allsum_parse_profile(tuning, 8, (allsum_text){text, strlen(text)});
 }
 
-static bool chooses(const allsum_tuning *tuning, bool norm, uint64_t bytes, allsum_algorithm algorithm,
-                    allsum_transfer transfer) {
+static bool chooses(const allsum_tuning *tuning, bool norm, uint64_t bytes,
+                    allsum_algorithm algorithm, allsum_transfer transfer) {
   allsum_method method = allsum_tuned_method(tuning, allsum_work_of(norm, false), bytes);
   return method.algorithm == algorithm && method.transfer == transfer;
 }
@@ -133,13 +135,17 @@ TEST(profiles, that_are_bad_are_refused_with_their_line) {
       {HEADING "17 rmsnorm one_shot push max", "line 3: expected a number of ranks"},
       {HEADING "8,rmsnorm,one_shot,push,max", "line 3: expected a number of ranks"},
       {HEADING "2 layernorm one_shot push max", "line 3: expected all_reduce or rmsnorm"},
-      {HEADING "8 rmsnorm auto push max", "line 3: expected one_shot or two_shot, but found \"auto\""},
+      {HEADING "8 rmsnorm auto push max",
+       "line 3: expected one_shot or two_shot, but found \"auto\""},
       {HEADING "8 rmsnorm one_shot", "line 3: expected push, pull or copy_engine"},
       {HEADING "8 rmsnorm one_shot push max 5", "line 3: expected a size"},
       {HEADING "8 rmsnorm one_shot push 1k\n", "line 3: the last rule"},
-      {HEADING "8 rmsnorm one_shot push 2k\n8 rmsnorm one_shot pull 1k", "line 4: sizes must rise"}};
+      {HEADING "8 rmsnorm one_shot push 2k\n8 rmsnorm one_shot pull 1k",
+       "line 4: sizes must rise"}};
   allsum_tuning tuning;
-  for (size_t i = 0; i < COUNT(bad); i++) CHECK_ERROR(parse(&tuning, bad[i][0]), ALLSUM_ERROR_ARGUMENT, bad[i][1]);
-  CHECK_ERROR(allsum_load_profile(&tuning, 8, "/dev/zero"), ALLSUM_ERROR_ARGUMENT, "larger than 256 KiB");
+  for (size_t i = 0; i < COUNT(bad); i++)
+    CHECK_ERROR(parse(&tuning, bad[i][0]), ALLSUM_ERROR_ARGUMENT, bad[i][1]);
+  CHECK_ERROR(allsum_load_profile(&tuning, 8, "/dev/zero"), ALLSUM_ERROR_ARGUMENT,
+              "larger than 256 KiB");
   CHECK_ERROR(allsum_load_profile(&tuning, 8, "/"), ALLSUM_ERROR_ARGUMENT, "Is a directory");
 }

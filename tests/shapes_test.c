@@ -33,8 +33,11 @@ COMM_TEST(shapes, each_rank_has_its_own_stride, 3) {
 }
 
 COMM_TEST(shapes, zero_copy_stages_what_it_cannot_read_in_place, 2) {
-  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .algorithm = ALLSUM_TWO_SHOT, .mode = ZERO_COPY_BOTH,
-                     .tokens = 3, .hidden = 1024};
+  trial_spec spec = {.dtype = ALLSUM_BFLOAT16,
+                     .algorithm = ALLSUM_TWO_SHOT,
+                     .mode = ZERO_COPY_BOTH,
+                     .tokens = 3,
+                     .hidden = 1024};
   allsum_info info = ALLSUM_INFO_INIT;
   check_trial(self, comm, spec);
   spec.misalignment = 1;
@@ -61,8 +64,12 @@ RANK_TEST(shapes, messages_beyond_the_workspace_go_in_chunks, 3) {
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .tokens = scaled(1000, 61), .hidden = 1000};
   for (int variation = 0; variation < 4; variation++) {
     spec.fusion = variation % 2 ? LLAMA : PLAIN;
-    if (variation == 2) spec = (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = 33, .hidden = 1001,
-                                            .padding = 5, .aliasing = BOTH_IN_PLACE};
+    if (variation == 2)
+      spec = (trial_spec){.dtype = ALLSUM_FLOAT32,
+                          .tokens = 33,
+                          .hidden = 1001,
+                          .padding = 5,
+                          .aliasing = BOTH_IN_PLACE};
     for (int method = 0; method < METHODS; method++) {
       trial *t = run_trial(self, comm, with_method(spec, method));
       allsum_plan plan = ALLSUM_PLAN_INIT;
@@ -79,7 +86,9 @@ RANK_TEST(shapes, the_widest_row_works_with_and_without_clusters, 2) {
   config.workspace_bytes = 20 << 20;
   for (config.max_blocks = 0; config.max_blocks < 2; config.max_blocks++) {
     allsum_comm *comm = rig_comm(self, &config);
-    trial_spec spec = {.dtype = ALLSUM_FLOAT32, .fusion = PRE_POST, .tokens = scaled(70, 2),
+    trial_spec spec = {.dtype = ALLSUM_FLOAT32,
+                       .fusion = PRE_POST,
+                       .tokens = scaled(70, 2),
                        .hidden = ALLSUM_MAX_NORM_HIDDEN};
     for (int method = 0; method < 4; method++) check_trial(self, comm, with_method(spec, method));
     CHECK_OK(allsum_comm_destroy(comm));
@@ -90,7 +99,8 @@ RANK_TEST(shapes, unequal_limits_give_the_lowest, 2) {
   allsum_config config = test_config();
   config.max_blocks = (int)scaled(8, 2) << self->rank;
   allsum_comm *comm = rig_comm(self, &config);
-  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(4096, 6), .hidden = 8192};
+  trial_spec spec = {
+      .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(4096, 6), .hidden = 8192};
   for (int method = 0; method < 4; method++) {
     trial *t = run_trial(self, comm, with_method(spec, method));
     allsum_plan plan = ALLSUM_PLAN_INIT;
@@ -124,7 +134,8 @@ static void call_on_pool_memory(trial *t, CUstream stream) {
 }
 
 COMM_TEST(shapes, stream_ordered_memory_works_before_and_during_capture, 2) {
-  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .pdl = ALLSUM_PDL, .tokens = 3, .hidden = 1024};
+  trial_spec spec = {
+      .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .pdl = ALLSUM_PDL, .tokens = 3, .hidden = 1024};
   for (int method = 0; method < 6; method++) {
     trial *t = trial_new(comm, self->stream, with_method(spec, method));
     call_on_pool_memory(t, self->stream);

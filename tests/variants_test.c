@@ -1,4 +1,5 @@
-// Every compiled kernel runs at least once. A budget of one block makes small inputs reach them all.
+// Every compiled kernel runs at least once. A budget of one block makes small inputs reach them
+// all.
 #include "csrc/comm/call.h"
 #include "tests/harness/harness.h"
 
@@ -14,7 +15,8 @@ static uint32_t variant_of(const allsum_comm *comm, trial_spec spec) {
   return 1U << route.grid.variant;
 }
 
-static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange, trial_spec spec) {
+static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange,
+                           trial_spec spec) {
   uint32_t ran = 0;
   for (size_t bytes = 7008; bytes < 64 << 10; bytes *= 2) {
     spec.hidden = bytes / ref_element_bytes(spec.dtype);

@@ -17,8 +17,8 @@ static void log_launch(const allsum_comm *comm, const allsum_route *route) {
              grid->clusters, grid->warps, grid->teams, allsum_variants[grid->variant].depth);
 }
 
-// The event is recorded after every eager call, as its stream may be gone by the next one. A stream is
-// known by its id, as a handle may be reused, or stand for a different stream on each thread.
+// The event is recorded after every eager call, as its stream may be gone by the next one. A stream
+// is known by its id, as a handle may be reused, or stand for a different stream on each thread.
 static allsum_status launch_in_order(allsum_comm *comm, const allsum_call *call,
                                      const allsum_route *route, CUstream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -76,13 +76,14 @@ allsum_status allsum_plan_all_reduce(const allsum_comm *comm, const allsum_args 
   allsum_route route;
   ALLSUM_TRY(find_route(comm, &call, &route));
   const allsum_grid *grid = &route.grid;
-  *plan = (allsum_plan){.struct_size = sizeof *plan,
-                        .algorithm = route.method.algorithm,
-                        .transfer = route.method.transfer,
-                        .zero_copy = route.zero_copy,
-                        .blocks = (int)(grid->cluster * grid->clusters),
-                        .threads = (int)(grid->warps * grid->teams * ALLSUM_SLICE_PACKETS),
-                        .cluster = (int)grid->cluster,
-                        .launches = route.bytes ? allsum_ceil_div(route.bytes, route.chunk_bytes) : 0};
+  *plan =
+      (allsum_plan){.struct_size = sizeof *plan,
+                    .algorithm = route.method.algorithm,
+                    .transfer = route.method.transfer,
+                    .zero_copy = route.zero_copy,
+                    .blocks = (int)(grid->cluster * grid->clusters),
+                    .threads = (int)(grid->warps * grid->teams * ALLSUM_SLICE_PACKETS),
+                    .cluster = (int)grid->cluster,
+                    .launches = route.bytes ? allsum_ceil_div(route.bytes, route.chunk_bytes) : 0};
   return ALLSUM_OK;
 }

@@ -59,7 +59,8 @@ const allsum_peer_memory *allsum_find_buffer(const allsum_comm *comm, const void
                                              size_t bytes) {
   for (const allsum_buffer *entry = comm->buffers; entry; entry = entry->next) {
     uintptr_t offset = (uintptr_t)start - (uintptr_t)entry->memory.on[comm->rank];
-    if (offset < entry->memory.bytes && bytes <= entry->memory.bytes - offset) return &entry->memory;
+    if (offset < entry->memory.bytes && bytes <= entry->memory.bytes - offset)
+      return &entry->memory;
   }
   return NULL;
 }

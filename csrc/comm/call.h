@@ -38,15 +38,16 @@ static inline bool allsum_is_dense(const allsum_view *view) {
   return view->rows == 1 || view->stride == view->row_bytes;
 }
 
-// Fills in the rest of a call that has `args` and `norm`. An empty one gets a request with no tokens.
+// Fills in the rest of a call that has `args` and `norm`. An empty one gets a request with no
+// tokens.
 allsum_status allsum_validate(const allsum_comm *comm, allsum_call *call);
 
 // Enqueues a planned call, with the communicator's context current.
 allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const allsum_route *route,
                             CUstream stream);
 
-// Has the copy engine stage `bytes` of the input, from dense byte `first` on. Under the norm, rows are
-// padded with zeros to whole packets.
+// Has the copy engine stage `bytes` of the input, from dense byte `first` on. Under the norm, rows
+// are padded with zeros to whole packets.
 allsum_status allsum_stage_by_copy(const allsum_call *call, uint64_t first, uint64_t bytes,
                                    char *staging, CUstream stream);
 

@@ -40,7 +40,8 @@ void allsum_comm_release(allsum_comm *comm);
 allsum_status allsum_comm_check(const allsum_comm *comm, allsum_failure *failure);
 
 // The buffer that holds all of these bytes, or NULL.
-const allsum_peer_memory *allsum_find_buffer(const allsum_comm *comm, const void *start, size_t bytes);
+const allsum_peer_memory *allsum_find_buffer(const allsum_comm *comm, const void *start,
+                                             size_t bytes);
 
 // Prints a line under ALLSUM_DEBUG.
 __attribute__((format(printf, 2, 3))) void allsum_log(const allsum_comm *comm, const char *format,

@@ -23,7 +23,8 @@ allsum_status allsum_stage_by_copy(const allsum_call *call, uint64_t first, uint
                                    char *staging, CUstream stream) {
   const allsum_view *input = &call->views[ALLSUM_INPUT];
   size_t width = input->row_bytes;
-  size_t pitch = call->norm ? allsum_ceil_div(width, ALLSUM_PACKET_BYTES) * ALLSUM_PACKET_BYTES : width;
+  size_t pitch =
+      call->norm ? allsum_ceil_div(width, ALLSUM_PACKET_BYTES) * ALLSUM_PACKET_BYTES : width;
   if (pitch != width) {
     ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, (CUdeviceptr)staging, 0, bytes / width * pitch, stream));
   } else if (allsum_is_dense(input)) {

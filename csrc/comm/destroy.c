@@ -18,7 +18,8 @@ static void release_device(allsum_comm *comm) {
 
 void allsum_comm_release(allsum_comm *comm) {
   if (!comm) return;
-  bool pushed = comm->device.context && allsum_cu.CtxPushCurrent(comm->device.context) == CUDA_SUCCESS;
+  bool pushed =
+      comm->device.context && allsum_cu.CtxPushCurrent(comm->device.context) == CUDA_SUCCESS;
   if (pushed) release_device(comm);
   allsum_context_leave(pushed);
   allsum_device_close(&comm->device);
@@ -44,9 +45,10 @@ allsum_status allsum_comm_destroy(allsum_comm *comm) {
   }
   allsum_status status = drain(comm);
   if (status == ALLSUM_OK && was_sound && comm->workspace.registered->status != ALLSUM_OK) {
-    status = ALLSUM_FAIL(ALLSUM_ERROR_ABORTED,
-                         "rank %d: destroy cut short a call that was still waiting; its outputs are NaN",
-                         comm->rank);
+    status =
+        ALLSUM_FAIL(ALLSUM_ERROR_ABORTED,
+                    "rank %d: destroy cut short a call that was still waiting; its outputs are NaN",
+                    comm->rank);
   }
   allsum_comm_release(comm);
   return status;

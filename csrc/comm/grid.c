@@ -1,5 +1,5 @@
-// Shapes a launch: first as few rounds of the grid as can be, since each costs a trip over the link;
-// then as little work per thread and per block as can be.
+// Shapes a launch: first as few rounds of the grid as can be, since each costs a trip over the
+// link; then as little work per thread and per block as can be.
 #include "csrc/comm/plan.h"
 
 // A block with fewer warps saves less time than it takes to start.

@@ -45,7 +45,8 @@ allsum_status allsum_comm_init(allsum_comm **comm, int rank, int size,
   *comm = NULL;
   if (!all_gather) return ALLSUM_REFUSE("all_gather is NULL");
   ALLSUM_TRY(new_comm(comm, rank, size, config));
-  return finish(comm, allsum_meet_by_callback(&(*comm)->board, rank, size, all_gather, user), config);
+  return finish(comm, allsum_meet_by_callback(&(*comm)->board, rank, size, all_gather, user),
+                config);
 }
 
 allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, const char *path,
@@ -62,7 +63,8 @@ allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, cons
   return finish(comm, allsum_meet_by_path(&(*comm)->board, rank, size, path, job), config);
 }
 
-// ---- All ranks in one process: each gets a thread for the length of init -------------------------
+// ---- All ranks in one process: each gets a thread for the length of init
+// -------------------------
 
 static void *set_up_peer(void *comm) {
   (void)allsum_comm_set_up(comm, ALLSUM_OK);  // rank 0 gets the same result
@@ -89,7 +91,8 @@ static allsum_status seat_all(allsum_comm **comms, int size, const int *devices,
 static allsum_status set_up_all(allsum_comm **comms, int size) {
   pthread_t threads[ALLSUM_MAX_RANKS];
   int started = 1;
-  while (started < size && pthread_create(&threads[started], NULL, set_up_peer, comms[started]) == 0) {
+  while (started < size &&
+         pthread_create(&threads[started], NULL, set_up_peer, comms[started]) == 0) {
     started++;
   }
   allsum_status status = ALLSUM_OK;

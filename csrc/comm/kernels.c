@@ -78,14 +78,16 @@ static allsum_status load_kernel(allsum_kernels *kernels, const allsum_device *d
   CUfunction *function = &kernels->all_reduce[index][norm][dtype][lean];
   ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
   for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
-    ALLSUM_TRY(count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
+    ALLSUM_TRY(
+        count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
   }
   return ALLSUM_OK;
 }
 
 static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *device, int index) {
   for (int dtype = 0; dtype < ALLSUM_DTYPES; dtype++) {
-    for (int i = 0; i < 4; i++) ALLSUM_TRY(load_kernel(kernels, device, index, i / 2, dtype, i % 2));
+    for (int i = 0; i < 4; i++)
+      ALLSUM_TRY(load_kernel(kernels, device, index, i / 2, dtype, i % 2));
   }
   return ALLSUM_OK;
 }

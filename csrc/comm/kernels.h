@@ -22,19 +22,20 @@ typedef struct {
   int depth;
 } allsum_variant;
 
-#define ALLSUM_ALL_VARIANTS(X)                                                \
-  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_one_shot)      \
-  ALLSUM_PUSH_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_two_shot)      \
-  ALLSUM_PULL_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_one_shot)      \
-  ALLSUM_PULL_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_two_shot)
+#define ALLSUM_ALL_VARIANTS(X)                                                   \
+  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X)                                               \
+  ALLSUM_WIDE_VARIANT(X, push_one_shot) ALLSUM_PUSH_TWO_SHOT_VARIANTS(X)         \
+      ALLSUM_WIDE_VARIANT(X, push_two_shot) ALLSUM_PULL_ONE_SHOT_VARIANTS(X)     \
+          ALLSUM_WIDE_VARIANT(X, pull_one_shot) ALLSUM_PULL_TWO_SHOT_VARIANTS(X) \
+              ALLSUM_WIDE_VARIANT(X, pull_two_shot)
 
 #define ALLSUM_VARIANT_INDEX(exchange, ranks, depth) ALLSUM_VARIANT_##exchange##_##ranks##_##depth,
 enum { ALLSUM_ALL_VARIANTS(ALLSUM_VARIANT_INDEX) ALLSUM_VARIANTS };
 
 extern const allsum_variant allsum_variants[ALLSUM_VARIANTS];
 
-// Sets a bit, by exchange, for each variant that a communicator of this size uses: the wide ones, and
-// those that fit it best.
+// Sets a bit, by exchange, for each variant that a communicator of this size uses: the wide ones,
+// and those that fit it best.
 void allsum_find_variants(uint32_t variants[ALLSUM_EXCHANGES], int ranks);
 
 enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };

@@ -37,11 +37,10 @@ static allsum_tensor flat_tensor(const allsum_view *view, chunk part) {
   }
   uint64_t column = part.first % view->row_bytes;
   uint64_t width = allsum_min(view->row_bytes, MOST_WIDTH);
-  return (allsum_tensor){
-      .data = view->data + part.first / view->row_bytes * view->stride + column,
-      .stride = (int64_t)(width + view->stride - view->row_bytes),
-      .width = (uint32_t)width,
-      .phase = (uint32_t)(width - allsum_min(view->row_bytes - column, width))};
+  return (allsum_tensor){.data = view->data + part.first / view->row_bytes * view->stride + column,
+                         .stride = (int64_t)(width + view->stride - view->row_bytes),
+                         .width = (uint32_t)width,
+                         .phase = (uint32_t)(width - allsum_min(view->row_bytes - column, width))};
 }
 
 // An absent weight reads as 0, which an offset of 1 turns into no factor at all.
@@ -102,7 +101,8 @@ static void mirror(const allsum_comm *comm, char **table, const allsum_peer_memo
   }
 }
 
-static void describe_exchange(allsum_comm *comm, const allsum_call *call, const allsum_route *route) {
+static void describe_exchange(allsum_comm *comm, const allsum_call *call,
+                              const allsum_route *route) {
   allsum_kernel_args *args = &comm->args;
   allsum_regions regions = comm->terms.regions;
   allsum_transfer transfer = route->method.transfer;
@@ -121,13 +121,16 @@ static uint32_t steps_of(const allsum_call *call, const allsum_route *route) {
   unsigned norm_flags = call->norm ? call->norm->flags : 0;
   uint32_t steps = 0;
   // The next kernel's waiting blocks slow down a launch that loops, by more than their start gains.
-  bool is_one_round = route->chunk_bytes <= (uint64_t)route->grid.clusters * route->grid.teams * route->row_bytes;
-  if ((call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) && is_one_round) steps |= ALLSUM_DO_EARLY_TRIGGER;
+  bool is_one_round =
+      route->chunk_bytes <= (uint64_t)route->grid.clusters * route->grid.teams * route->row_bytes;
+  if ((call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) && is_one_round)
+    steps |= ALLSUM_DO_EARLY_TRIGGER;
   if (route->method.transfer == ALLSUM_PULL && !route->zero_copy) steps |= ALLSUM_DO_STAGE;
   if (route->writes_sinks) steps |= ALLSUM_DO_WRITE_SINKS;
   if (call->views[ALLSUM_BIAS].data) steps |= ALLSUM_DO_BIAS;
   if (norm_flags & ALLSUM_NORM_PRE) steps |= ALLSUM_DO_PRE_NORM;
-  if ((norm_flags & ALLSUM_NORM_FP32_WEIGHTS) && call->args->dtype != ALLSUM_FLOAT32) steps |= ALLSUM_DO_WIDEN_WEIGHTS;
+  if ((norm_flags & ALLSUM_NORM_FP32_WEIGHTS) && call->args->dtype != ALLSUM_FLOAT32)
+    steps |= ALLSUM_DO_WIDEN_WEIGHTS;
   return steps;
 }
 
@@ -155,7 +158,9 @@ static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
                             .value.programmaticStreamSerializationAllowed = 1};
   }
   bool norm = call->norm != NULL;
-  CUfunction kernel = comm->kernels.all_reduce[grid->variant][norm][call->args->dtype - 1][can_run_lean(&comm->args, norm)];
+  CUfunction kernel =
+      comm->kernels
+          .all_reduce[grid->variant][norm][call->args->dtype - 1][can_run_lean(&comm->args, norm)];
   return ALLSUM_CU(LaunchKernelEx, &config, kernel, (void *[]){&comm->args}, NULL);
 }
 

@@ -3,7 +3,7 @@
 // H100s on NVLink; docs/tuning.md shows the fit to published timings.
 static const double START_US = 1.2;
 static const double HOP_US = 1.5;
-static const double LINK_BYTES_PER_US = 315e3;   // out of one GPU
+static const double LINK_BYTES_PER_US = 315e3;  // out of one GPU
 static const double MEMORY_BYTES_PER_US = 2500e3;
 
 double allsum_predict_us(allsum_method method, int ranks, double bytes, bool zero_copy,

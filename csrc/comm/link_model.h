@@ -1,4 +1,5 @@
-// Predicts a call's time across separate GPUs: launches x (start + hops x latency) + bytes / bandwidth.
+// Predicts a call's time across separate GPUs: launches x (start + hops x latency) + bytes /
+// bandwidth.
 #ifndef ALLSUM_COMM_LINK_MODEL_H
 #define ALLSUM_COMM_LINK_MODEL_H
 

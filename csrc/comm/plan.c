@@ -25,7 +25,9 @@ static allsum_exchange exchange_of(allsum_method method) {
   return two_shot ? ALLSUM_EXCHANGE_pull_two_shot : ALLSUM_EXCHANGE_pull_one_shot;
 }
 
-static uint32_t slices_of(uint32_t bytes) { return (uint32_t)allsum_ceil_div(bytes, ALLSUM_SLICE_BYTES); }
+static uint32_t slices_of(uint32_t bytes) {
+  return (uint32_t)allsum_ceil_div(bytes, ALLSUM_SLICE_BYTES);
+}
 
 // How many slices the buffers hold. csrc/kernels/push.cuh lays out the inboxes.
 static uint32_t room_in_slices(const allsum_terms *terms, const allsum_route *route, int variant) {
@@ -40,7 +42,8 @@ static uint32_t room_in_slices(const allsum_terms *terms, const allsum_route *ro
   return (uint32_t)allsum_min(bytes, MOST_CHUNK_BYTES) / ALLSUM_SLICE_BYTES;
 }
 
-// How many units one launch can carry, with the route's grid: tokens under the norm, or else slices.
+// How many units one launch can carry, with the route's grid: tokens under the norm, or else
+// slices.
 static uint32_t room_of(const allsum_terms *terms, const allsum_route *route, uint32_t unit_bytes) {
   uint32_t room = room_in_slices(terms, route, route->grid.variant) / slices_of(unit_bytes);
   uint32_t one_round = route->grid.clusters * route->grid.teams * (route->row_bytes / unit_bytes);
@@ -54,14 +57,16 @@ static void choose_grid(const allsum_terms *terms, bool norm, uint32_t units, al
     *grid = allsum_grid_for_rows(terms, exchange, units, slices_of(route->row_bytes));
   } else {
     *grid = allsum_grid_for_slices(terms, exchange, units);
-    route->row_bytes = grid->warps * (uint32_t)allsum_variants[grid->variant].depth * ALLSUM_SLICE_BYTES;
+    route->row_bytes =
+        grid->warps * (uint32_t)allsum_variants[grid->variant].depth * ALLSUM_SLICE_BYTES;
   }
 }
 
 // As few chunks as can be, and as equal. False if not one token fits.
 static bool divide(const allsum_terms *terms, const allsum_request *request, allsum_route *route) {
   uint32_t unit_bytes = request->norm ? route->row_bytes : ALLSUM_SLICE_BYTES;
-  uint64_t total = request->norm ? request->tokens : allsum_ceil_div(route->bytes, ALLSUM_SLICE_BYTES);
+  uint64_t total =
+      request->norm ? request->tokens : allsum_ceil_div(route->bytes, ALLSUM_SLICE_BYTES);
   uint32_t units = (uint32_t)allsum_min(total, MOST_CHUNK_BYTES);
   while (true) {  // the room depends on the grid, and the grid on how much has room
     choose_grid(terms, request->norm, units, route);
@@ -90,16 +95,19 @@ allsum_status allsum_plan_route(const allsum_terms *terms, const allsum_request 
                                 allsum_route *route) {
   const allsum_tuning *tuning = &terms->tuning;
   int work = allsum_work_of(request->norm, request->shared_input);
-  allsum_method method = complete(request, allsum_tuned_method(tuning, work, request->tokens * request->token_bytes));
+  allsum_method method =
+      complete(request, allsum_tuned_method(tuning, work, request->tokens * request->token_bytes));
   bool fits = shape(terms, request, method, route);
   // Push pays its latency for every chunk. The default rules cannot know where chunks begin.
   bool is_chunked = route->chunk_bytes < route->bytes && !tuning->is_profile;
   if (method.transfer == ALLSUM_PUSH && (!fits || is_chunked)) {
-    method = complete(request, (allsum_method){terms->ranks > 2 ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT, ALLSUM_PULL});
+    method = complete(request, (allsum_method){terms->ranks > 2 ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT,
+                                               ALLSUM_PULL});
     fits = shape(terms, request, method, route);
   }
   if (fits) return ALLSUM_OK;
-  return ALLSUM_REFUSE("one token of %" PRIu64 " bytes does not fit the workspace under %s; raise "
+  return ALLSUM_REFUSE("one token of %" PRIu64
+                       " bytes does not fit the workspace under %s; raise "
                        "workspace_bytes or ALLSUM_WORKSPACE",
                        request->token_bytes, allsum_transfer_name(method.transfer));
 }

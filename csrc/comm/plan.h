@@ -9,7 +9,7 @@
 typedef struct {
   int ranks;
   uint32_t variants[ALLSUM_EXCHANGES];  // a bit per entry of allsum_variants that serves `ranks`
-  int blocks[ALLSUM_CLUSTER_SIZES];     // full blocks that a launch may have, by log2 of the cluster
+  int blocks[ALLSUM_CLUSTER_SIZES];  // full blocks that a launch may have, by log2 of the cluster
   allsum_regions regions;
   allsum_tuning tuning;
 } allsum_terms;

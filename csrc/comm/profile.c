@@ -44,11 +44,12 @@ static allsum_status read_method(const reader *state, allsum_text *line, allsum_
   allsum_text word = allsum_take_word(line);
   for (method->algorithm = ALLSUM_ONE_SHOT;
        !allsum_text_is(word, allsum_algorithm_name(method->algorithm)); method->algorithm++) {
-    if (method->algorithm == ALLSUM_TWO_SHOT) return unexpected(state, word, "one_shot or two_shot");
+    if (method->algorithm == ALLSUM_TWO_SHOT)
+      return unexpected(state, word, "one_shot or two_shot");
   }
   word = allsum_take_word(line);
-  for (method->transfer = ALLSUM_PUSH; !allsum_text_is(word, allsum_transfer_name(method->transfer));
-       method->transfer++) {
+  for (method->transfer = ALLSUM_PUSH;
+       !allsum_text_is(word, allsum_transfer_name(method->transfer)); method->transfer++) {
     if (method->transfer == ALLSUM_COPY_ENGINE) {
       return unexpected(state, word, "push, pull or copy_engine");
     }
@@ -132,7 +133,8 @@ allsum_status allsum_parse_profile(allsum_tuning *tuning, int ranks, allsum_text
 static allsum_status read_profile(allsum_tuning *tuning, int ranks, FILE *file, char *bytes) {
   size_t length = fread(bytes, 1, MOST_PROFILE_BYTES + 1, file);
   if (ferror(file)) return ALLSUM_FAIL_OS("cannot be read");
-  if (length > MOST_PROFILE_BYTES) return ALLSUM_REFUSE("larger than %d KiB", MOST_PROFILE_BYTES >> 10);
+  if (length > MOST_PROFILE_BYTES)
+    return ALLSUM_REFUSE("larger than %d KiB", MOST_PROFILE_BYTES >> 10);
   return allsum_parse_profile(tuning, ranks, (allsum_text){bytes, length});
 }
 

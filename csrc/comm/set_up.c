@@ -1,4 +1,5 @@
-// The steps of init. Each ends in an agreement, so a failure on one rank stops all at the same step.
+// The steps of init. Each ends in an agreement, so a failure on one rank stops all at the same
+// step.
 #include <inttypes.h>
 #include <string.h>
 
@@ -25,8 +26,9 @@ static allsum_status prepare(allsum_comm *comm, bool *pushed, CUstream *stream) 
 
 static allsum_status check_same(const char *what, uint64_t first, int rank, uint64_t other) {
   if (first == other) return ALLSUM_OK;
-  return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "%s is %" PRIu64 " on rank 0, but %" PRIu64 " on rank %d",
-                     what, first, other, rank);
+  return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH,
+                     "%s is %" PRIu64 " on rank 0, but %" PRIu64 " on rank %d", what, first, other,
+                     rank);
 }
 
 // A launch takes half of what its share of the GPU can hold. That leaves room for the blocks of a
@@ -47,7 +49,8 @@ static allsum_status agree_on_budget(allsum_comm *comm, const introduction *all)
     }
     for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) {
       uint64_t share = (uint64_t)(all[rank].resident_blocks[size] / 2 / sharers);
-      blocks[size] = (int)allsum_min((uint64_t)blocks[size], allsum_min(share, all[rank].max_blocks));
+      blocks[size] =
+          (int)allsum_min((uint64_t)blocks[size], allsum_min(share, all[rank].max_blocks));
     }
   }
   if (blocks[0] == 0) blocks[0] = 1;
@@ -66,7 +69,8 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
   for (int rank = 1; rank < comm->board.size; rank++) {
     ALLSUM_TRY(check_same("the allsum version", all[0].version, rank, all[rank].version));
     ALLSUM_TRY(check_same("size", all[0].size, rank, all[rank].size));
-    ALLSUM_TRY(check_same("workspace_bytes", all[0].workspace_bytes, rank, all[rank].workspace_bytes));
+    ALLSUM_TRY(
+        check_same("workspace_bytes", all[0].workspace_bytes, rank, all[rank].workspace_bytes));
   }
   return agree_on_budget(comm, all);
 }
@@ -85,7 +89,8 @@ static allsum_status agree_on_tuning(allsum_comm *comm) {
   ALLSUM_TRY(allsum_agree(&comm->board, status, &digest, digests, sizeof digest));
   for (int rank = 1; rank < terms->ranks; rank++) {
     if (digests[rank] == digests[0]) continue;
-    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "the tuning profile differs between ranks 0 and %d", rank);
+    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "the tuning profile differs between ranks 0 and %d",
+                       rank);
   }
   return ALLSUM_OK;
 }
@@ -99,7 +104,8 @@ static void fill_constant_args(allsum_comm *comm) {
   args->ranks_inverse = (uint32_t)allsum_ceil_div(1U << 31, args->ranks);
   args->peers = ((1U << args->ranks) - 1) ^ (1U << args->rank);
   args->record = comm->workspace.record;
-  args->timeout_ticks = (uint32_t)allsum_ceil_div(comm->settings.timeout_ms * 1000000, ALLSUM_TICK_NS);
+  args->timeout_ticks =
+      (uint32_t)allsum_ceil_div(comm->settings.timeout_ms * 1000000, ALLSUM_TICK_NS);
 }
 
 static allsum_status run_probe(allsum_comm *comm, CUfunction kernel, unsigned threads,
@@ -135,10 +141,11 @@ static allsum_status connect(allsum_comm *comm, allsum_status prepared, CUstream
   comm->buffers_made = comm->workspace.memory.number;
   fill_constant_args(comm);
   ALLSUM_TRY(prove_pairs(comm, stream));
-  allsum_log(comm, "device %d, NUMA node %d, %d ranks per GPU, %d blocks, %" PRIu64
-             " bytes of workspace; choices %s", comm->device.handle, comm->device.numa_node,
-             comm->ranks_per_gpu, comm->terms.blocks[0], comm->settings.workspace_bytes,
-             comm->terms.tuning.source);
+  allsum_log(comm,
+             "device %d, NUMA node %d, %d ranks per GPU, %d blocks, %" PRIu64
+             " bytes of workspace; choices %s",
+             comm->device.handle, comm->device.numa_node, comm->ranks_per_gpu,
+             comm->terms.blocks[0], comm->settings.workspace_bytes, comm->terms.tuning.source);
   return ALLSUM_OK;
 }
 

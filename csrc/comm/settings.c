@@ -18,17 +18,27 @@ typedef struct {
 } setting;
 
 #define MINUTE_MS UINT64_C(60000)
-#define TIMEOUT(field, variable)                                                            \
-  {field, variable, allsum_parse_milliseconds, 10 * MINUTE_MS, 1, MINUTE_MS * 60 * 24 * 7, \
+#define TIMEOUT(field, variable) \
+  {field,                        \
+   variable,                     \
+   allsum_parse_milliseconds,    \
+   10 * MINUTE_MS,               \
+   1,                            \
+   MINUTE_MS * 60 * 24 * 7,      \
    "a time from 1 ms to 168 h, with its unit: ms, s, min or h"}
 
 static const setting timeout = TIMEOUT("timeout_ms", "ALLSUM_TIMEOUT");
 static const setting init_timeout = TIMEOUT("init_timeout_ms", "ALLSUM_INIT_TIMEOUT");
-static const setting workspace = {"workspace_bytes", "ALLSUM_WORKSPACE", allsum_parse_bytes,
-                                  128 << 20,         256 << 10,          UINT64_C(4) << 30,
+static const setting workspace = {"workspace_bytes",
+                                  "ALLSUM_WORKSPACE",
+                                  allsum_parse_bytes,
+                                  128 << 20,
+                                  256 << 10,
+                                  UINT64_C(4) << 30,
                                   "a size from 256 KiB to 4 GiB"};
-static const setting max_blocks = {"max_blocks", "ALLSUM_MAX_BLOCKS", allsum_parse_count,
-                                   ALLSUM_GRID_BLOCKS, 1, INT_MAX, "a whole number from 1 up"};
+static const setting max_blocks = {
+    "max_blocks", "ALLSUM_MAX_BLOCKS",       allsum_parse_count, ALLSUM_GRID_BLOCKS, 1,
+    INT_MAX,      "a whole number from 1 up"};
 static const setting debug = {"", "ALLSUM_DEBUG", allsum_parse_switch, 0, 0, 1, "on or off"};
 
 static allsum_status resolve(const setting *rule, uint64_t given, uint64_t *result) {
@@ -97,7 +107,8 @@ allsum_status allsum_read_launcher(int *rank, int *size, uint64_t *job) {
   for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
     const launcher *found = &launchers[i];
     if (!getenv(found->rank) || !getenv(found->size)) continue;
-    for (int j = 0; j < 3 && found->job[j]; j++) *job = allsum_hash_text(*job, getenv(found->job[j]));
+    for (int j = 0; j < 3 && found->job[j]; j++)
+      *job = allsum_hash_text(*job, getenv(found->job[j]));
     ALLSUM_TRY(read_number(found->rank, rank));
     return read_number(found->size, size);
   }

@@ -58,13 +58,14 @@ allsum_description allsum_describe(const allsum_signature *signature) {
   options chosen;
   memcpy(&chosen, &signature->options, sizeof chosen);
   allsum_description description;
-  (void)snprintf(
-      description.text, sizeof description.text,
-      "call %" PRIu64 " (%s%s%s%s of %" PRIu64 " x %" PRIu64 " %s, %s %s%s)", signature->number,
-      chosen.norm ? "rmsnorm" : "all_reduce", chosen.bias ? " + bias" : "",
-      chosen.pre_norm ? " + pre-norm" : "", chosen.residual ? " + residual" : "", signature->tokens,
-      signature->hidden, dtypes[chosen.dtype],
-      allsum_algorithm_name((allsum_algorithm)(chosen.algorithm % 3)),
-      allsum_transfer_name((allsum_transfer)chosen.transfer), chosen.zero_copy ? ", zero copy" : "");
+  (void)snprintf(description.text, sizeof description.text,
+                 "call %" PRIu64 " (%s%s%s%s of %" PRIu64 " x %" PRIu64 " %s, %s %s%s)",
+                 signature->number, chosen.norm ? "rmsnorm" : "all_reduce",
+                 chosen.bias ? " + bias" : "", chosen.pre_norm ? " + pre-norm" : "",
+                 chosen.residual ? " + residual" : "", signature->tokens, signature->hidden,
+                 dtypes[chosen.dtype],
+                 allsum_algorithm_name((allsum_algorithm)(chosen.algorithm % 3)),
+                 allsum_transfer_name((allsum_transfer)chosen.transfer),
+                 chosen.zero_copy ? ", zero copy" : "");
   return description;
 }

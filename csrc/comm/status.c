@@ -23,12 +23,12 @@ static int find_witness(const allsum_comm *comm) {
   return -1;
 }
 
-// A rank that died in mid-call has sent its header, so its kernel's witness cannot name it. One that
-// is gone with a clean record is the cause; the others recorded the failure before they left.
+// A rank that died in mid-call has sent its header, so its kernel's witness cannot name it. One
+// that is gone with a clean record is the cause; the others recorded the failure before they left.
 static int find_dead(const allsum_comm *comm) {
   for (int rank = 0; rank < comm->terms.ranks; rank++) {
-    bool left_in_order = __atomic_load_n(&record_of(comm, rank)->alarm, __ATOMIC_ACQUIRE) &
-                         ALLSUM_ALARM_ABORT;
+    bool left_in_order =
+        __atomic_load_n(&record_of(comm, rank)->alarm, __ATOMIC_ACQUIRE) & ALLSUM_ALARM_ABORT;
     if (!left_in_order && status_of(comm, rank) == ALLSUM_OK &&
         !allsum_board_is_present(&comm->board, rank)) {
       return rank;
@@ -40,9 +40,10 @@ static int find_dead(const allsum_comm *comm) {
 static void explain_mismatch(const allsum_comm *comm, int witness, int other) {
   allsum_description seen = allsum_describe(&record_of(comm, witness)->call);
   if (status_of(comm, other) == ALLSUM_OK) {
-    allsum_set_error("ranks disagree: rank %d made %s, and rank %d a call with another number, "
-                     "count, dtype, operation or algorithm",
-                     witness, seen.text, other);
+    allsum_set_error(
+        "ranks disagree: rank %d made %s, and rank %d a call with another number, "
+        "count, dtype, operation or algorithm",
+        witness, seen.text, other);
     return;
   }
   allsum_description theirs = allsum_describe(&record_of(comm, other)->call);
@@ -63,8 +64,10 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
     return status;
   }
   if (status == ALLSUM_ERROR_OVERLAP) {
-    return ALLSUM_FAIL(status, "rank %d ran %s while another launch of the communicator was running; "
-                       "order the graphs, or give each its own communicator", witness, call.text);
+    return ALLSUM_FAIL(status,
+                       "rank %d ran %s while another launch of the communicator was running; "
+                       "order the graphs, or give each its own communicator",
+                       witness, call.text);
   }
   if (status == ALLSUM_ERROR_ABORTED) {
     int aborter = allsum_board_aborted_by(&comm->board);

@@ -92,14 +92,15 @@ bool allsum_parse_count(allsum_text text, uint64_t *count) {
 }
 
 bool allsum_parse_bytes(allsum_text text, uint64_t *bytes) {
-  static const unit units[] = {{"", 1},       {"b", 1},        {"k", 1 << 10},   {"kb", 1 << 10},
-                               {"kib", 1 << 10}, {"m", 1 << 20},  {"mb", 1 << 20},  {"mib", 1 << 20},
-                               {"g", 1 << 30}, {"gb", 1 << 30}, {"gib", 1 << 30}, {NULL, 0}};
+  static const unit units[] = {{"", 1},         {"b", 1},         {"k", 1 << 10},
+                               {"kb", 1 << 10}, {"kib", 1 << 10}, {"m", 1 << 20},
+                               {"mb", 1 << 20}, {"mib", 1 << 20}, {"g", 1 << 30},
+                               {"gb", 1 << 30}, {"gib", 1 << 30}, {NULL, 0}};
   return parse_quantity(text, units, bytes);
 }
 
 bool allsum_parse_milliseconds(allsum_text text, uint64_t *milliseconds) {
-  static const unit units[] = {{"ms", 1},     {"s", 1000},    {"sec", 1000}, {"m", 60000},
+  static const unit units[] = {{"ms", 1},      {"s", 1000},    {"sec", 1000}, {"m", 60000},
                                {"min", 60000}, {"h", 3600000}, {NULL, 0}};
   return parse_quantity(text, units, milliseconds);
 }

@@ -36,10 +36,12 @@ static allsum_status check_options(const allsum_args *args) {
 static allsum_status check_norm(const allsum_norm *norm, size_t hidden) {
   ALLSUM_TRY(ALLSUM_CHECK_STRUCT(norm, ALLSUM_NORM_INIT));
   if (norm->flags & ~(unsigned)NORM_FLAGS) {
-    return ALLSUM_REFUSE("norm->flags has the unknown bits %#x", norm->flags & ~(unsigned)NORM_FLAGS);
+    return ALLSUM_REFUSE("norm->flags has the unknown bits %#x",
+                         norm->flags & ~(unsigned)NORM_FLAGS);
   }
   if (hidden < 1 || hidden > ALLSUM_MAX_NORM_HIDDEN) {
-    return ALLSUM_REFUSE("hidden is %zu, outside the norm's 1 to %d", hidden, ALLSUM_MAX_NORM_HIDDEN);
+    return ALLSUM_REFUSE("hidden is %zu, outside the norm's 1 to %d", hidden,
+                         ALLSUM_MAX_NORM_HIDDEN);
   }
   if (!isfinite(norm->eps) || norm->eps < 0) {
     return ALLSUM_REFUSE("eps is %g; it must be finite and not negative", (double)norm->eps);
@@ -58,15 +60,16 @@ static allsum_status view(allsum_view *result, const char *name, const void *dat
   result->data = (char *)data;
   if (!data) return ALLSUM_OK;
   if ((uintptr_t)data & (element - 1)) {
-    return ALLSUM_REFUSE("%s is %p, which is not aligned to its %zu-byte elements", name, data, element);
+    return ALLSUM_REFUSE("%s is %p, which is not aligned to its %zu-byte elements", name, data,
+                         element);
   }
   if (stride && stride < hidden) {
     return ALLSUM_REFUSE("%s_stride is %zu, less than hidden, %zu", name, stride, hidden);
   }
   if (!stride || rows == 1) stride = hidden;
   size_t bytes = 0;
-  if (__builtin_mul_overflow(rows, stride, &bytes) || __builtin_mul_overflow(bytes, element, &bytes) ||
-      bytes > MOST_TENSOR_BYTES) {
+  if (__builtin_mul_overflow(rows, stride, &bytes) ||
+      __builtin_mul_overflow(bytes, element, &bytes) || bytes > MOST_TENSOR_BYTES) {
     return ALLSUM_REFUSE("%s has %zu rows of %zu elements, beyond the limit of 2^48 bytes", name,
                          rows, stride);
   }
@@ -85,13 +88,18 @@ static allsum_status view_operands(allsum_call *call) {
   allsum_view *views = call->views;
   if (!args->input) return ALLSUM_REFUSE("input is NULL");
   if (!args->output) return ALLSUM_REFUSE("output is NULL");
-  ALLSUM_TRY(view(&views[ALLSUM_INPUT], "input", args->input, tokens, hidden, args->input_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_OUTPUT], "output", args->output, tokens, hidden, args->output_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL], "residual", norm->residual, tokens, hidden, norm->residual_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL_OUT], "residual_out", norm->residual_out, tokens, hidden, norm->residual_out_stride, element));
+  ALLSUM_TRY(view(&views[ALLSUM_INPUT], "input", args->input, tokens, hidden, args->input_stride,
+                  element));
+  ALLSUM_TRY(view(&views[ALLSUM_OUTPUT], "output", args->output, tokens, hidden,
+                  args->output_stride, element));
+  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL], "residual", norm->residual, tokens, hidden,
+                  norm->residual_stride, element));
+  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL_OUT], "residual_out", norm->residual_out, tokens, hidden,
+                  norm->residual_out_stride, element));
   ALLSUM_TRY(view(&views[ALLSUM_BIAS], "bias", norm->bias, 1, hidden, 0, element));
   ALLSUM_TRY(view(&views[ALLSUM_WEIGHT], "weight", norm->weight, 1, hidden, 0, weight_element));
-  return view(&views[ALLSUM_PRE_WEIGHT], "pre_weight", norm->pre_weight, 1, hidden, 0, weight_element);
+  return view(&views[ALLSUM_PRE_WEIGHT], "pre_weight", norm->pre_weight, 1, hidden, 0,
+              weight_element);
 }
 
 static size_t span_of(const allsum_view *view) {
@@ -155,11 +163,13 @@ static allsum_status find_shared(const allsum_comm *comm, allsum_call *call, all
   const allsum_view *view = &call->views[operand];
   *buffer = allsum_find_buffer(comm, view->data, span_of(view));
   if (!*buffer) {
-    return ALLSUM_REFUSE("zero copy needs %s (%zu bytes at %p) inside a buffer from allsum_mem_alloc",
-                         view->name, span_of(view), (void *)view->data);
+    return ALLSUM_REFUSE(
+        "zero copy needs %s (%zu bytes at %p) inside a buffer from allsum_mem_alloc", view->name,
+        span_of(view), (void *)view->data);
   }
   uint64_t offset = (uint64_t)(view->data - (*buffer)->on[comm->rank]);
-  *is_direct = allsum_is_dense(view) && (offset | call->request.token_bytes) % ALLSUM_PACKET_BYTES == 0;
+  *is_direct =
+      allsum_is_dense(view) && (offset | call->request.token_bytes) % ALLSUM_PACKET_BYTES == 0;
   uint64_t place = allsum_hash((*buffer)->number << 1 | *is_direct, offset << 8);
   call->sharing_digest = allsum_hash(call->sharing_digest, place);
   return ALLSUM_OK;
@@ -170,10 +180,12 @@ static allsum_status check_sharing(const allsum_comm *comm, allsum_call *call) {
   const allsum_view *views = call->views;
   ALLSUM_TRY(find_shared(comm, call, ALLSUM_INPUT, &call->input_buffer, &request->shared_input));
   if (call->args->flags & ALLSUM_ZERO_COPY_OUTPUT) {
-    ALLSUM_TRY(find_shared(comm, call, ALLSUM_OUTPUT, &call->output_buffer, &request->shared_output));
+    ALLSUM_TRY(
+        find_shared(comm, call, ALLSUM_OUTPUT, &call->output_buffer, &request->shared_output));
   }
-  request->in_place = request->shared_input && (views[ALLSUM_OUTPUT].data == views[ALLSUM_INPUT].data ||
-                      views[ALLSUM_RESIDUAL_OUT].data == views[ALLSUM_INPUT].data);
+  request->in_place =
+      request->shared_input && (views[ALLSUM_OUTPUT].data == views[ALLSUM_INPUT].data ||
+                                views[ALLSUM_RESIDUAL_OUT].data == views[ALLSUM_INPUT].data);
   call->sharing_digest += request->in_place;
   return ALLSUM_OK;
 }

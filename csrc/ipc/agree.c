@@ -35,11 +35,13 @@ allsum_status allsum_agree(allsum_board *board, allsum_status status, const void
   message messages[ALLSUM_MAX_RANKS];
   allsum_status gathered = (allsum_status)allsum_board_gather(board, &own, messages, sizeof own);
   if (gathered == ALLSUM_OK) return read_all(messages, board->size, all, bytes);
-  return status == ALLSUM_OK ? gathered : ALLSUM_FAIL(status, "rank %d: %s", board->rank, own.error);
+  return status == ALLSUM_OK ? gathered
+                             : ALLSUM_FAIL(status, "rank %d: %s", board->rank, own.error);
 }
 
 allsum_status allsum_agree_through(allsum_all_gather_fn all_gather, void *user, int size,
-                                   allsum_status status, const void *mine, void *all, size_t bytes) {
+                                   allsum_status status, const void *mine, void *all,
+                                   size_t bytes) {
   message own = compose(status, mine, bytes);
   message messages[ALLSUM_MAX_RANKS] = {0};
   int result = all_gather(user, &own, messages, sizeof own);

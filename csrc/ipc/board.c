@@ -164,7 +164,8 @@ void allsum_board_close(allsum_board *board) {
   if (board->page) unmap(board);
 }
 
-// ---- Rounds --------------------------------------------------------------------------------------
+// ---- Rounds
+// --------------------------------------------------------------------------------------
 
 static bool is_complete(const allsum_board *board, uint64_t arrivals, uint64_t round) {
   return (arrivals & ((1ULL << CULPRIT_SHIFT) - 1)) >= round * (uint64_t)board->size;
@@ -208,7 +209,7 @@ static allsum_status explain_giving_up(uint64_t arrivals) {
 
 int allsum_board_gather(void *user, const void *mine, void *all, size_t bytes) {
   allsum_board *board = user;
-  char(*messages)[ALLSUM_MESSAGE_BYTES] = board->page->messages[board->rounds % 2];
+  char (*messages)[ALLSUM_MESSAGE_BYTES] = board->page->messages[board->rounds % 2];
   memcpy(messages[board->rank], mine, bytes);
   add_to_open_round(board, 1);
   board->page->rounds[board->rank] = board->rounds + 1;
@@ -224,7 +225,8 @@ int allsum_board_gather(void *user, const void *mine, void *all, size_t bytes) {
   return ALLSUM_OK;
 }
 
-// ---- Records, alarms and locks -------------------------------------------------------------------
+// ---- Records, alarms and locks
+// -------------------------------------------------------------------
 
 static off_t record_offset(int rank) { return (off_t)(1 + rank) * ALLSUM_RECORD_BYTES; }
 

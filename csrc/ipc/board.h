@@ -1,8 +1,8 @@
-// The board: host memory that all ranks of a communicator share. Through it they agree on each step of
-// init, raise alarms and read each other's status records.
+// The board: host memory that all ranks of a communicator share. Through it they agree on each step
+// of init, raise alarms and read each other's status records.
 //
-// A rank holds a file lock on the board for as long as it takes part, and one for each buffer that it
-// has mapped. The kernel drops them if it dies, so "closed or died" is a single test.
+// A rank holds a file lock on the board for as long as it takes part, and one for each buffer that
+// it has mapped. The kernel drops them if it dies, so "closed or died" is a single test.
 #ifndef ALLSUM_IPC_BOARD_H
 #define ALLSUM_IPC_BOARD_H
 
@@ -13,9 +13,10 @@
 #include "csrc/kernels/layout.h"
 
 enum {
-  ALLSUM_BOARD_NAME_BYTES = 41,    // "/allsum-", 32 hex digits and a NUL
-  ALLSUM_MESSAGE_BYTES = 1024,     // the most that a rank can gather at once
-  ALLSUM_RECORD_BYTES = 64 << 10,  // the largest page size, so that each has a NUMA policy of its own
+  ALLSUM_BOARD_NAME_BYTES = 41,  // "/allsum-", 32 hex digits and a NUL
+  ALLSUM_MESSAGE_BYTES = 1024,   // the most that a rank can gather at once
+  ALLSUM_RECORD_BYTES =
+      64 << 10,  // the largest page size, so that each has a NUMA policy of its own
 };
 
 typedef struct {

@@ -24,7 +24,8 @@ void allsum_device_close(allsum_device *device);
 allsum_status allsum_context_enter(CUcontext context, bool *pushed);
 void allsum_context_leave(bool pushed);
 
-// Asks for untouched pages to be put on the device's NUMA node. Placement is never a reason to fail.
+// Asks for untouched pages to be put on the device's NUMA node. Placement is never a reason to
+// fail.
 void allsum_device_prefer_node(const allsum_device *device, void *pages, size_t bytes);
 
 #endif  // ALLSUM_IPC_DEVICE_H

@@ -44,7 +44,8 @@ allsum_status allsum_driver_load(void) {
   table_is_full = !missing;
   pthread_mutex_unlock(&table_lock);
   if (missing) {
-    return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s", missing);
+    return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s",
+                       missing);
   }
   CUresult result = allsum_cu.Init(0);
   if (result == CUDA_ERROR_NO_DEVICE) {

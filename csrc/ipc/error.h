@@ -17,10 +17,10 @@ __attribute__((format(printf, 1, 2), cold)) void allsum_set_os_error(const char 
 #define ALLSUM_REFUSE(...) ALLSUM_FAIL(ALLSUM_ERROR_ARGUMENT, __VA_ARGS__)
 #define ALLSUM_FAIL_OS(...) (allsum_set_os_error(__VA_ARGS__), ALLSUM_ERROR_SYSTEM)
 
-#define ALLSUM_TRY(call)                      \
-  do {                                        \
-    allsum_status tried = (call);             \
-    if (tried != ALLSUM_OK) return tried;     \
+#define ALLSUM_TRY(call)                  \
+  do {                                    \
+    allsum_status tried = (call);         \
+    if (tried != ALLSUM_OK) return tried; \
   } while (0)
 
 // Refuses a null or wrongly tagged public struct.

@@ -13,13 +13,14 @@ typedef struct {
   uint32_t imported;  // a bit per rank
 } allsum_peer_memory;
 
-// Collective, with the device's context current and `bytes` and `number` filled in. Fails everywhere
-// if any rank brings a failed `status`. Free the memory even if this fails.
+// Collective, with the device's context current and `bytes` and `number` filled in. Fails
+// everywhere if any rank brings a failed `status`. Free the memory even if this fails.
 allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_board *board,
                                        const allsum_device *device, allsum_status status);
 
-// Local; no kernel of this rank may still use the memory. CUDA forbids freeing a buffer that a peer has
-// mapped, so such a one is parked until a later call finds that every peer has closed it or died.
+// Local; no kernel of this rank may still use the memory. CUDA forbids freeing a buffer that a peer
+// has mapped, so such a one is parked until a later call finds that every peer has closed it or
+// died.
 void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_board *board,
                              const allsum_device *device);
 

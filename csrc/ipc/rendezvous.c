@@ -1,7 +1,8 @@
-// Rank 0 creates the board, and tells the others its name: through the caller's callback, or in a file.
+// Rank 0 creates the board, and tells the others its name: through the caller's callback, or in a
+// file.
 //
-// The file counts only while the board that it names has a live rank 0, so a leftover does no harm. Its
-// name extends the caller's path, which itself is never opened.
+// The file counts only while the board that it names has a live rank 0, so a leftover does no harm.
+// Its name extends the caller's path, which itself is never opened.
 #include "csrc/ipc/rendezvous.h"
 
 #include <errno.h>
@@ -63,7 +64,8 @@ static allsum_status read_name(const char *file, char name[ALLSUM_BOARD_NAME_BYT
   if (fd >= 0) close(fd);
   if (count < 0 || !allsum_parse_rendezvous(bytes, (size_t)count, name)) name[0] = '\0';
   if (is_ours) return ALLSUM_OK;
-  return ALLSUM_REFUSE("the rendezvous file %s is a link, or not a file of this user's alone", file);
+  return ALLSUM_REFUSE("the rendezvous file %s is a link, or not a file of this user's alone",
+                       file);
 }
 
 static allsum_status write_name(const char *file, const char *name) {
@@ -120,8 +122,10 @@ static allsum_status check_folder(const char *file) {
 allsum_status allsum_meet_by_path(allsum_board *board, int rank, int size, const char *path,
                                   uint64_t job) {
   char file[PATH_MAX];
-  int length = snprintf(file, sizeof file, "%s.allsum-%016" PRIx64, path, allsum_hash(job, geteuid()));
-  if (length >= PATH_MAX) return ALLSUM_REFUSE("path has %zu bytes, which is too long", strlen(path));
+  int length =
+      snprintf(file, sizeof file, "%s.allsum-%016" PRIx64, path, allsum_hash(job, geteuid()));
+  if (length >= PATH_MAX)
+    return ALLSUM_REFUSE("path has %zu bytes, which is too long", strlen(path));
   ALLSUM_TRY(check_folder(file));
   ALLSUM_TRY(rank == 0 ? host(board, size, file) : visit(board, rank, file));
   allsum_board_unlink(board);

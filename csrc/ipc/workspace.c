@@ -24,7 +24,8 @@ static allsum_status map_record(allsum_workspace *workspace, const allsum_board 
   allsum_record *record = allsum_board_record(board, board->rank);
   allsum_device_prefer_node(device, record, ALLSUM_RECORD_BYTES);
   ALLSUM_TRY(allsum_board_commit_record(board));
-  ALLSUM_TRY(ALLSUM_CU(MemHostRegister, record, (size_t)getpagesize(), CU_MEMHOSTREGISTER_DEVICEMAP));
+  ALLSUM_TRY(
+      ALLSUM_CU(MemHostRegister, record, (size_t)getpagesize(), CU_MEMHOSTREGISTER_DEVICEMAP));
   workspace->registered = record;
   CUdeviceptr address = 0;
   ALLSUM_TRY(ALLSUM_CU(MemHostGetDevicePointer, &address, record, 0));

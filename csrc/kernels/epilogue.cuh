@@ -3,8 +3,8 @@
 //   prepare  once, before the PDL wait
 //   aim      for each tile; the first time, also before that wait
 //   fetch    as early as it has registers to spare
-//   absorb   on the sum. Until `emit` the team's warps are meeting, which leaves time for other work
-//   emit     to store the rest
+//   absorb   on the sum. Until `emit` the team's warps are meeting, which leaves time for other
+//   work emit     to store the rest
 #pragma once
 
 #include <type_traits>
@@ -30,7 +30,8 @@ template <class K>
 ALLSUM_DEVICE void fetch(Plain<K> &, const Args &) {}
 
 template <class K>
-ALLSUM_DEVICE void absorb(Plain<K> &epilogue, const Args &args, const Launch &, typename K::Batch &sum) {
+ALLSUM_DEVICE void absorb(Plain<K> &epilogue, const Args &args, const Launch &,
+                          typename K::Batch &sum) {
   store<K>(args, epilogue.output, sum);
 }
 
@@ -47,10 +48,14 @@ struct RmsNorm {
 };
 
 template <class K>
-ALLSUM_DEVICE typename K::Batch &addend_of(RmsNorm<K> &norm) { return norm.operands[0]; }
+ALLSUM_DEVICE typename K::Batch &addend_of(RmsNorm<K> &norm) {
+  return norm.operands[0];
+}
 
 template <class K>
-ALLSUM_DEVICE typename K::Batch &weight_of(RmsNorm<K> &norm) { return norm.operands[norm.kFetchesWeight]; }
+ALLSUM_DEVICE typename K::Batch &weight_of(RmsNorm<K> &norm) {
+  return norm.operands[norm.kFetchesWeight];
+}
 
 template <class K>
 ALLSUM_DEVICE bool widens_weights(const Args &args) {
@@ -59,7 +64,8 @@ ALLSUM_DEVICE bool widens_weights(const Args &args) {
 
 template <class K>
 ALLSUM_DEVICE void load_addend(RmsNorm<K> &norm, const Args &args, const allsum_tensor &addend) {
-  load<K>(args, place_if_present(addend, norm.output.tile), addend_of(norm), minus_zeros<typename K::T>());
+  load<K>(args, place_if_present(addend, norm.output.tile), addend_of(norm),
+          minus_zeros<typename K::T>());
 }
 
 template <class K>
@@ -71,14 +77,16 @@ ALLSUM_DEVICE void load_weight(RmsNorm<K> &norm, const Args &args, const allsum_
 
 // The fp32 weights of a 16-bit packet span two packets of their own.
 template <class K, class T = typename K::T>
-ALLSUM_DEVICE Floats<T> load_wide_weight(const Args &args, const allsum_tensor &weight, Tile tile, int p) {
+ALLSUM_DEVICE Floats<T> load_wide_weight(const Args &args, const allsum_tensor &weight, Tile tile,
+                                         int p) {
   Floats<T> values;
   FOR_EACH(half, T::kLanes / 4) {
     uint32_t offset = 2 * offset_in_row(tile, p) + half * kPacketBytes;
     Packet packet = {};
     if (weight.data && offset < 2 * args.row_bytes) {
-      packet = has_vectors<K>(weight, tile) ? load_weak(packet_at(weight.data, offset))
-                                            : load_pieces(weight, offset, 2 * args.row_bytes - offset);
+      packet = has_vectors<K>(weight, tile)
+                   ? load_weak(packet_at(weight.data, offset))
+                   : load_pieces(weight, offset, 2 * args.row_bytes - offset);
     }
     FOR_EACH(i, 4) values.lane[4 * half + i] = float_from_bits(packet.word[i]);
   }
@@ -103,7 +111,8 @@ ALLSUM_DEVICE Packet rescale(Packet packet, float scale, float offset, const Flo
 }
 
 template <class K>
-ALLSUM_DEVICE void start_norm(RmsNorm<K> &norm, const Launch &launch, const typename K::Batch &row) {
+ALLSUM_DEVICE void start_norm(RmsNorm<K> &norm, const Launch &launch,
+                              const typename K::Batch &row) {
   float squares[K::kDepth];
   FOR_EACH(p, K::kDepth) squares[p] = sum_of_squares<typename K::T>(row[p]);
   // The cluster's other blocks must not finish a row with this thread's part missing.
@@ -121,10 +130,12 @@ ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_
   if (K::kDepth > 1) FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) forget(row[p].word[i]);
   if (widens_weights<K>(args)) {
     FOR_EACH(p, K::kDepth) {
-      row[p] = rescale(row[p], scale, weight.offset, load_wide_weight<K>(args, weight.values, norm.output.tile, p));
+      row[p] = rescale(row[p], scale, weight.offset,
+                       load_wide_weight<K>(args, weight.values, norm.output.tile, p));
     }
   } else {
-    FOR_EACH(p, K::kDepth) row[p] = rescale(row[p], scale, weight.offset, unpack<T>(weight_of(norm)[p]));
+    FOR_EACH(p, K::kDepth)
+    row[p] = rescale(row[p], scale, weight.offset, unpack<T>(weight_of(norm)[p]));
   }
 }
 
@@ -159,8 +170,10 @@ ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, con
 }
 
 template <class K>
-ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, const Launch &launch, typename K::Batch &row) {
-  if (args.steps & (ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM)) add_bias_and_pre_norm(norm, args, launch, row);
+ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, const Launch &launch,
+                          typename K::Batch &row) {
+  if (args.steps & (ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM))
+    add_bias_and_pre_norm(norm, args, launch, row);
   add_to<typename K::T>(row, addend_of(norm));
   if (!norm.kFetchesWeight) load_weight(norm, args, args.norm.weight);
   start_norm(norm, launch, row);

@@ -1,4 +1,5 @@
-// The slow side of every wait: deciding to give up, saying why, and leaving no plausible sum behind.
+// The slow side of every wait: deciding to give up, saying why, and leaving no plausible sum
+// behind.
 #pragma once
 
 #include "csrc/kernels/tensor.cuh"
@@ -11,7 +12,9 @@ ALLSUM_DEVICE allsum_control *control_of(const Args &args, uint32_t rank) {
 
 ALLSUM_DEVICE uint32_t parity_of(uint32_t epoch) { return epoch % 2; }
 
-ALLSUM_DEVICE uint32_t failure_of(uint32_t status, uint32_t culprit) { return culprit << 8 | status; }
+ALLSUM_DEVICE uint32_t failure_of(uint32_t status, uint32_t culprit) {
+  return culprit << 8 | status;
+}
 
 // Returns 0, or why a wait must end. `since` starts as 0. Inline and rolled up, as a call would
 // push the waiting packets out of their registers.
@@ -58,7 +61,8 @@ ALLSUM_COLD void report_failure(const Args &args) {
   for (uint32_t rank = 0; rank < args.ranks; rank++) {
     // Released, so that the host of a rank that it stops finds the cause in this rank's record.
     if (rank == args.rank) continue;
-    store_release_sys(&control_of(args, rank)->failure, failure_of(ALLSUM_STOPPED_BY_PEER, args.rank));
+    store_release_sys(&control_of(args, rank)->failure,
+                      failure_of(ALLSUM_STOPPED_BY_PEER, args.rank));
   }
 }
 

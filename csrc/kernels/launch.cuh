@@ -1,14 +1,16 @@
-// What every launch does, whatever it exchanges: advance the epoch, and trade a header with each peer.
+// What every launch does, whatever it exchanges: advance the epoch, and trade a header with each
+// peer.
 //
-// The epoch lives on the device, so a graph replays without the host. Each block adds its share to the
-// clock as it ends, and the shares carry into the epoch only with the last one. So every thread can read
-// it with a plain load, and no barrier.
+// The epoch lives on the device, so a graph replays without the host. Each block adds its share to
+// the clock as it ends, and the shares carry into the epoch only with the last one. So every thread
+// can read it with a plain load, and no barrier.
 //
-// The epoch's parity picks one of two buffers. No block ends before it has every peer's header, and a
-// peer sends that only after its previous launch is complete. So when launch k + 2 starts, nobody still
-// uses the buffer of launch k.
+// The epoch's parity picks one of two buffers. No block ends before it has every peer's header, and
+// a peer sends that only after its previous launch is complete. So when launch k + 2 starts, nobody
+// still uses the buffer of launch k.
 //
-// A thread that has failed sends nothing and waits for nothing, but still joins its block's barriers.
+// A thread that has failed sends nothing and waits for nothing, but still joins its block's
+// barriers.
 #pragma once
 
 #include "csrc/kernels/failure.cuh"
@@ -17,7 +19,7 @@ constexpr uint32_t kNoRank = ALLSUM_MAX_RANKS;
 constexpr uint32_t kLastEpoch = UINT32_MAX / ALLSUM_GRID_BLOCKS;
 
 struct Launch {
-  uint32_t watched;  // the peer whose header and flag this thread deals with, or kNoRank
+  uint32_t watched;          // the peer whose header and flag this thread deals with, or kNoRank
   uint64_t *header_to_send;  // for even epochs; NULL but in the first block
   uint64_t *header_to_watch;
   uint32_t share;  // of the clock; 0 but in a block's first thread
@@ -33,7 +35,9 @@ struct Wait {
 };
 
 ALLSUM_DEVICE bool leads_block() { return (threadIdx.x | threadIdx.y) == 0; }
-ALLSUM_DEVICE bool leads_grid() { return (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0; }
+ALLSUM_DEVICE bool leads_grid() {
+  return (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0;
+}
 ALLSUM_DEVICE bool watches_peer(const Launch &launch) { return launch.watched != kNoRank; }
 
 ALLSUM_DEVICE uint64_t own_header(const Args &args, const Launch &launch) {
@@ -62,7 +66,8 @@ ALLSUM_DEVICE bool keep_waiting(const Args &args, Launch &launch, Wait &wait, ui
   return !launch.failed;
 }
 
-// Waits for the stream's earlier kernels, and asks for the epoch. Loads that follow travel with that.
+// Waits for the stream's earlier kernels, and asks for the epoch. Loads that follow travel with
+// that.
 template <class K>
 ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   uint32_t peer = threadIdx.x % ALLSUM_MAX_RANKS;
@@ -92,8 +97,8 @@ ALLSUM_DEVICE void send_header(const Args &args, Launch &launch) {
 // Call once the first stores are on their way: what it does can wait, but they cannot.
 ALLSUM_DEVICE void use_spare_time(const Args &args, Launch &launch) {
   if (args.steps & ALLSUM_DO_EARLY_TRIGGER) pdl_trigger();
-  // More launches have begun than have ended. A peer may take this one's data for the other's, so the
-  // report cannot wait.
+  // More launches have begun than have ended. A peer may take this one's data for the other's, so
+  // the report cannot wait.
   if (leads_grid() && !launch.failed && launch.started != launch.epoch) {
     launch.failed = failure_of(ALLSUM_ERROR_OVERLAP, args.rank);
     mark_failed(args, launch.failed);
@@ -104,7 +109,8 @@ ALLSUM_DEVICE void use_spare_time(const Args &args, Launch &launch) {
 // Call beside a poll, so that the header costs no round trip of its own.
 ALLSUM_DEVICE void peek_header(const Args &args, Launch &launch) {
   uint64_t header = own_header(args, launch);
-  if (launch.lacks_header) header = load_relaxed_sys(for_this_epoch(launch, launch.header_to_watch));
+  if (launch.lacks_header)
+    header = load_relaxed_sys(for_this_epoch(launch, launch.header_to_watch));
   launch.lacks_header = header != own_header(args, launch);
 }
 
@@ -112,7 +118,8 @@ ALLSUM_DEVICE void peek_header(const Args &args, Launch &launch) {
 ALLSUM_DEVICE void await_headers(const Args &args, Launch &launch) {
   if (launch.lacks_header && !launch.failed) {
     Wait wait = {};
-    while (load_acquire_sys(for_this_epoch(launch, launch.header_to_watch)) != own_header(args, launch) &&
+    while (load_acquire_sys(for_this_epoch(launch, launch.header_to_watch)) !=
+               own_header(args, launch) &&
            keep_waiting(args, launch, wait, launch.watched)) {
     }
   }

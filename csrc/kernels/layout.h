@@ -18,8 +18,8 @@ enum {
   ALLSUM_EMPTY_BYTE = 0xFF,  // fills the push buffers between uses
 };
 
-// The start of every workspace. Peers write `headers`, `flags`, `failure` and `probes`. Words that are
-// busy at the same time lie on different cache lines.
+// The start of every workspace. Peers write `headers`, `flags`, `failure` and `probes`. Words that
+// are busy at the same time lie on different cache lines.
 typedef struct {
   uint64_t headers[2][ALLSUM_MAX_RANKS];                 // [parity][sender]: epoch << 32 | digest
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
@@ -59,7 +59,8 @@ typedef struct {
   int64_t stride;
   uint32_t width;
   uint32_t phase;
-  uint32_t vector_rows;  // this many leading kernel rows are whole, aligned packets, under 4 GiB apart
+  uint32_t
+      vector_rows;  // this many leading kernel rows are whole, aligned packets, under 4 GiB apart
 } allsum_tensor;
 
 typedef struct {
@@ -87,15 +88,15 @@ enum {
   ALLSUM_DO_WIDEN_WEIGHTS = 1 << 5,  // fp32 weights on a 16-bit tensor
 };
 
-// One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits the
-// grid. Fields stand in the order of use, since each cold line of arguments costs time.
+// One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits
+// the grid. Fields stand in the order of use, since each cold line of arguments costs time.
 typedef struct {
   allsum_control *control;
   uint32_t rank;
   uint32_t ranks;
   uint32_t peers;  // a bit per rank but this one
   uint32_t digest;
-  uint32_t steps;  // ALLSUM_DO_*
+  uint32_t steps;          // ALLSUM_DO_*
   uint32_t ranks_inverse;  // 2^31 / ranks, rounded up
   uint32_t block_rows;
   uint32_t row_packets;
@@ -103,7 +104,7 @@ typedef struct {
   uint32_t wire_end;       // one past the last packet there
   uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
-  uint32_t first_owner;    // two-shot push: moves on with each chunk, which evens out the links' load
+  uint32_t first_owner;  // two-shot push: moves on with each chunk, which evens out the links' load
   allsum_tensor input;
   allsum_tensor output;
   char *workspaces[ALLSUM_MAX_RANKS];

@@ -1,8 +1,8 @@
-// All inline PTX, named for order and scope. This is the device seam: the CPU simulator replaces this
-// header and compiles every other kernel source unchanged.
+// All inline PTX, named for order and scope. This is the device seam: the CPU simulator replaces
+// this header and compiles every other kernel source unchanged.
 //
-// Beyond it, kernels use only threadIdx, blockIdx, blockDim, gridDim, min and max. They reach global
-// memory through these loads and stores alone: nvcc moves plain loads above the PDL wait.
+// Beyond it, kernels use only threadIdx, blockIdx, blockDim, gridDim, min and max. They reach
+// global memory through these loads and stores alone: nvcc moves plain loads above the PDL wait.
 #ifndef ALLSUM_KERNELS_PRIMITIVES_CUH
 #define ALLSUM_KERNELS_PRIMITIVES_CUH
 
@@ -26,30 +26,31 @@ struct FloatPair {
   float low, high;
 };
 
-// ---- Weak accesses: for memory that is private, or ordered by a flag or a kernel boundary --------
+// ---- Weak accesses: for memory that is private, or ordered by a flag or a kernel boundary
+// --------
 
-#define ALLSUM_PACKET_LOAD(name, instruction)                                      \
-  ALLSUM_DEVICE Packet name(const Packet *from) {                                  \
-    Packet p;                                                                      \
-    asm volatile(instruction ".v4.u32 {%0, %1, %2, %3}, [%4];"                     \
+#define ALLSUM_PACKET_LOAD(name, instruction)                                         \
+  ALLSUM_DEVICE Packet name(const Packet *from) {                                     \
+    Packet p;                                                                         \
+    asm volatile(instruction ".v4.u32 {%0, %1, %2, %3}, [%4];"                        \
                  : "=r"(p.word[0]), "=r"(p.word[1]), "=r"(p.word[2]), "=r"(p.word[3]) \
-                 : "l"(from)                                                       \
-                 : "memory");                                                      \
-    return p;                                                                      \
+                 : "l"(from)                                                          \
+                 : "memory");                                                         \
+    return p;                                                                         \
   }
 
-#define ALLSUM_PACKET_STORE(name, instruction)                                             \
-  ALLSUM_DEVICE void name(Packet *to, Packet p) {                                          \
+#define ALLSUM_PACKET_STORE(name, instruction)                                            \
+  ALLSUM_DEVICE void name(Packet *to, Packet p) {                                         \
     asm volatile(instruction ".v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(p.word[0]), \
-                 "r"(p.word[1]), "r"(p.word[2]), "r"(p.word[3])                            \
-                 : "memory");                                                              \
+                 "r"(p.word[1]), "r"(p.word[2]), "r"(p.word[3])                           \
+                 : "memory");                                                             \
   }
 
-#define ALLSUM_LOAD(name, Type, instruction, constraint)                                  \
-  ALLSUM_DEVICE Type name(const Type *from) {                                             \
-    Type value;                                                                           \
+#define ALLSUM_LOAD(name, Type, instruction, constraint)                                   \
+  ALLSUM_DEVICE Type name(const Type *from) {                                              \
+    Type value;                                                                            \
     asm volatile(instruction " %0, [%1];" : "=" constraint(value) : "l"(from) : "memory"); \
-    return value;                                                                         \
+    return value;                                                                          \
   }
 
 #define ALLSUM_STORE(name, Type, instruction, constraint)                           \
@@ -76,9 +77,11 @@ ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
 ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
 
-// ---- Atomics, for this GPU's own memory only: a PCIe link has none --------------------------------
+// ---- Atomics, for this GPU's own memory only: a PCIe link has none
+// --------------------------------
 //
-// ptxas merges a warp's adds to one address, at a cost to a thread that adds alone. Both avoid that.
+// ptxas merges a warp's adds to one address, at a cost to a thread that adds alone. Both avoid
+// that.
 
 // Adds 1, wraps after `last`, and returns the old value.
 ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
@@ -92,10 +95,12 @@ ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
 
 // `value` is below 2^31, so the address is `to`, though ptxas cannot tell.
 ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) {
-  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(to + (value >> 31)), "r"(value) : "memory");
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], %1;" ::"l"(to + (value >> 31)), "r"(value)
+               : "memory");
 }
 
-// ---- Waiting -------------------------------------------------------------------------------------
+// ---- Waiting
+// -------------------------------------------------------------------------------------
 
 // Call after each poll that failed. True about once a millisecond: time for the slow checks.
 ALLSUM_DEVICE bool spin(uint32_t &polls) { return ++polls % 2048 == 0; }
@@ -119,13 +124,14 @@ ALLSUM_DEVICE void pdl_wait() {
   ALLSUM_SM90_ASM(
       "{ .reg .pred never; .reg .u32 bytes;"
       "mov.u32 bytes, %dynamic_smem_size; setp.eq.u32 never, bytes, 0xFFFFFFFF;"
-      "again: griddepcontrol.wait; @never bra.uni again; }" ::: "memory");
+      "again: griddepcontrol.wait; @never bra.uni again; }" :: : "memory");
 }
 
 // Once every block has called this or ended, the next kernel may start.
 ALLSUM_DEVICE void pdl_trigger() { ALLSUM_SM90_ASM("griddepcontrol.launch_dependents;"); }
 
-// ---- Warps and blocks ----------------------------------------------------------------------------
+// ---- Warps and blocks
+// ----------------------------------------------------------------------------
 
 // The block's one uninitialised object of this type.
 template <class T>
@@ -169,28 +175,27 @@ ALLSUM_DEVICE void sync_warps(uint32_t id, uint32_t threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
-// ---- Clusters of two or more blocks, along x -----------------------------------------------------
+// ---- Clusters of two or more blocks, along x
+// -----------------------------------------------------
 
 // Sets up an mbarrier for one arrival a phase. The cluster barrier then publishes it.
 ALLSUM_DEVICE void mbarrier_init_cluster(uint64_t *mbarrier) {
   ALLSUM_SM90_ASM(
       "mbarrier.init.shared::cta.b64 [%0], 1;"
-      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mbarrier))
-      : "memory");
+      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(mbarrier)) : "memory");
 }
 
 ALLSUM_DEVICE void cluster_arrive_relaxed() {
-  ALLSUM_SM90_ASM("barrier.cluster.arrive.relaxed;" ::: "memory");
+  ALLSUM_SM90_ASM("barrier.cluster.arrive.relaxed;" :: : "memory");
 }
 
-ALLSUM_DEVICE void cluster_wait() { ALLSUM_SM90_ASM("barrier.cluster.wait;" ::: "memory"); }
+ALLSUM_DEVICE void cluster_wait() { ALLSUM_SM90_ASM("barrier.cluster.wait;" :: : "memory"); }
 
 // The phase's one arrival. The phase ends when `bytes` have come from store_async_cluster.
 ALLSUM_DEVICE void mbarrier_arrive_expect(uint64_t *mbarrier, uint32_t bytes) {
   ALLSUM_SM90_ASM(
       "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(mbarrier)),
-      "r"(bytes)
-      : "memory");
+      "r"(bytes) : "memory");
 }
 
 // Waits for the end of the phase with this parity; the first phase has parity 0.
@@ -199,8 +204,7 @@ ALLSUM_DEVICE void mbarrier_wait(uint64_t *mbarrier, uint32_t parity) {
       "{ .reg .pred done;"
       "again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], %1;"
       "@!done bra again; }" ::"r"(shared_address(mbarrier)),
-      "r"(parity)
-      : "memory");
+      "r"(parity) : "memory");
 }
 
 // Stores to `block`'s copy of the shared float `to`, and counts 4 bytes on its copy of `mbarrier`.
@@ -209,10 +213,9 @@ ALLSUM_DEVICE void store_async_cluster(uint32_t block, float *to, float value, u
       "{ .reg .b32 to, mbarrier;"
       "mapa.shared::cluster.u32 to, %0, %3;"
       "mapa.shared::cluster.u32 mbarrier, %1, %3;"
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [to], %2, [mbarrier]; }" ::"r"(
-          shared_address(to)),
-      "r"(shared_address(mbarrier)), "f"(value), "r"(block)
-      : "memory");
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [to], %2, [mbarrier]; }" ::
+          "r"(shared_address(to)),
+      "r"(shared_address(mbarrier)), "f"(value), "r"(block) : "memory");
 }
 
 // ---- Arithmetic: rounded to nearest even, subnormals kept, never contracted ---------------------

@@ -1,11 +1,11 @@
 // Pull: each rank's input lies dense at `sources[rank]`, where its peers load it.
 //
-// Input that the kernel stages alternates between two buffers, and a barrier publishes it. Input that
-// was there before the kernel (copy engine, zero copy) is published by the header. Its address is
-// fixed, so the launch does not end before a barrier shows that the peers have read it.
+// Input that the kernel stages alternates between two buffers, and a barrier publishes it. Input
+// that was there before the kernel (copy engine, zero copy) is published by the header. Its address
+// is fixed, so the launch does not end before a barrier shows that the peers have read it.
 //
-// A barrier joins a block with its twins. Flags count the block's barriers, and a twin is at most one
-// ahead, so they need no reset and may wrap.
+// A barrier joins a block with its twins. Flags count the block's barriers, and a twin is at most
+// one ahead, so they need no reset and may wrap.
 #pragma once
 
 #include "csrc/kernels/dtypes.cuh"
@@ -42,7 +42,8 @@ ALLSUM_DEVICE void trade_flags(const Args &args, Launch &launch, uint32_t &barri
       peek_header(args, launch);
       reached = Kind == Barrier::kStoresDone ? load_acquire_sys(flags + launch.watched)
                                              : load_relaxed_sys(flags + launch.watched);
-    } while (static_cast<int32_t>(reached - barriers) < 0 && keep_waiting(args, launch, wait, launch.watched));
+    } while (static_cast<int32_t>(reached - barriers) < 0 &&
+             keep_waiting(args, launch, wait, launch.watched));
   }
 }
 
@@ -85,7 +86,9 @@ ALLSUM_DEVICE void publish_input(const Args &args, Launch &launch, uint32_t &bar
 }
 
 template <class K>
-ALLSUM_DEVICE bool is_rank(const Args &args, uint32_t rank) { return K::kRanks == 2 || rank < args.ranks; }
+ALLSUM_DEVICE bool is_rank(const Args &args, uint32_t rank) {
+  return K::kRanks == 2 || rank < args.ranks;
+}
 
 // How many packets pull_sums has registers for.
 template <class K>

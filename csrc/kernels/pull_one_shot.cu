@@ -3,7 +3,8 @@
 #include "csrc/kernels/pull.cuh"
 
 template <class K>
-ALLSUM_DEVICE void pull_tile(const Args &args, const Launch &launch, Tile tile, typename K::Batch &sum) {
+ALLSUM_DEVICE void pull_tile(const Args &args, const Launch &launch, Tile tile,
+                             typename K::Batch &sum) {
   constexpr int kCount = kPullCount<K>;
   static_assert(K::kDepth % kCount == 0, "a tile is pulled in whole steps");
   FOR_EACH(step, K::kDepth / kCount) {

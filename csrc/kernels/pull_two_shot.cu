@@ -1,13 +1,15 @@
-// Two-shot pull: owners sum their slices into their own buffer, and after a barrier everyone loads the
-// sums from there. That barrier also shows that the sources have been read; see pull.cuh.
+// Two-shot pull: owners sum their slices into their own buffer, and after a barrier everyone loads
+// the sums from there. That barrier also shows that the sources have been read; see pull.cuh.
 //
-// If the outputs are shared too, owners store their sums straight to them, and the barrier is the end.
-// That is safe in place: one thread loads a packet from all ranks before it overwrites any.
+// If the outputs are shared too, owners store their sums straight to them, and the barrier is the
+// end. That is safe in place: one thread loads a packet from all ranks before it overwrites any.
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/pull.cuh"
 
 template <class K>
-ALLSUM_DEVICE bool writes_sinks(const Args &args) { return !K::kNorm && (args.steps & ALLSUM_DO_WRITE_SINKS); }
+ALLSUM_DEVICE bool writes_sinks(const Args &args) {
+  return !K::kNorm && (args.steps & ALLSUM_DO_WRITE_SINKS);
+}
 
 ALLSUM_DEVICE uint32_t result_offset(const Args &args, const Launch &launch, uint32_t wire) {
   return args.buffer_offset + buffer_shift(args, launch) + wire * kPacketBytes;
@@ -25,13 +27,16 @@ ALLSUM_DEVICE void store_sum(const Args &args, const Launch &launch, uint32_t wi
   }
 }
 
-// Sums this rank's slices among the packets from `begin` to `end`, shared out over the block's warps.
+// Sums this rank's slices among the packets from `begin` to `end`, shared out over the block's
+// warps.
 template <class K>
-ALLSUM_DEVICE void reduce_run(const Args &args, const Launch &launch, uint32_t begin, uint32_t end) {
+ALLSUM_DEVICE void reduce_run(const Args &args, const Launch &launch, uint32_t begin,
+                              uint32_t end) {
   constexpr int kCount = kPullCount<K>;
   uint32_t step = blockDim.x * blockDim.y * args.ranks;
   uint32_t warp = (threadIdx.y * blockDim.x + threadIdx.x) / kWarp;
-  uint32_t slice = begin / kWarp + slices_until_mine(args, owner_of(args, begin / kWarp)) + warp * args.ranks;
+  uint32_t slice =
+      begin / kWarp + slices_until_mine(args, owner_of(args, begin / kWarp)) + warp * args.ranks;
   ALLSUM_UNROLL_BY(1)
   for (uint32_t wire = slice * kWarp + lane_index(); wire < end; wire += kCount * step) {
     uint32_t offsets[kCount];
@@ -62,7 +67,8 @@ ALLSUM_DEVICE void reduce_owned(const Args &args, const Launch &launch) {
 }
 
 template <class K>
-ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile, typename K::Batch &sum) {
+ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile,
+                          typename K::Batch &sum) {
   uint32_t offset = result_offset(args, launch, tile.wire);
   uint32_t owner = owner_of(args, tile.wire / kWarp);
   FOR_EACH(p, K::kDepth) {

@@ -1,9 +1,10 @@
 // Push: no barrier, since the data is its own signal.
 //
 // A rank's buffer has an inbox for each slice of the message, with one slot per rank. An empty word
-// holds a NaN that senders never send. The receiver polls until all four words of a packet have come,
-// as only single words are atomic, and empties the packet once it has used it. The end of the kernel
-// leaves that store in this GPU's memory before the header that lets peers write there again.
+// holds a NaN that senders never send. The receiver polls until all four words of a packet have
+// come, as only single words are atomic, and empties the packet once it has used it. The end of the
+// kernel leaves that store in this GPU's memory before the header that lets peers write there
+// again.
 //
 // A launch has a team for every row, so the kernels have no loop.
 #pragma once
@@ -34,7 +35,8 @@ ALLSUM_DEVICE uint32_t inbox_pitch(const Args &args) {
 // addresses that are worked out before the epoch is known, it is that of even launches.
 template <class K>
 ALLSUM_DEVICE uint32_t inbox_offset(const Args &args, Tile tile) {
-  return args.buffer_offset + (tile.wire / kWarp * inbox_pitch<K>(args) + lane_index()) * kPacketBytes;
+  return args.buffer_offset +
+         (tile.wire / kWarp * inbox_pitch<K>(args) + lane_index()) * kPacketBytes;
 }
 
 // Bit p is set if the tile has packet p.
@@ -45,8 +47,8 @@ ALLSUM_DEVICE uint32_t packets_of(Tile tile) {
   return mask;
 }
 
-// Fills each of `packets` whose bit is set in `wanted` from `slots`, which are `step` packets apart.
-// The others must be sendable.
+// Fills each of `packets` whose bit is set in `wanted` from `slots`, which are `step` packets
+// apart. The others must be sendable.
 template <int Count>
 ALLSUM_DEVICE void receive(const Args &args, Launch &launch, Packet (&packets)[Count],
                            const Packet *slots, uint32_t step, uint32_t wanted) {
@@ -66,8 +68,8 @@ ALLSUM_DEVICE void receive(const Args &args, Launch &launch, Packet (&packets)[C
 
 // Sums `own` with the packets of `senders` in this rank's `inbox`.
 template <class K>
-ALLSUM_DEVICE Packet receive_sum(const Args &args, Launch &launch, const Packet *inbox, uint32_t senders,
-                                 Packet own) {
+ALLSUM_DEVICE Packet receive_sum(const Args &args, Launch &launch, const Packet *inbox,
+                                 uint32_t senders, Packet own) {
   Floats<typename K::T> total = {};
   ALLSUM_UNROLL_BY(1)
   for (uint32_t first = 0; first < K::kRanks; first += K::kGroup) {

@@ -18,7 +18,8 @@ ALLSUM_DEVICE Route<K> route_of(const Args &args, Tile tile) {
   uint32_t inbox = inbox_offset<K>(args, tile);
   uint32_t first = route.kOnePeer ? 1 - args.rank : 0;
   FOR_EACH(k, route.kTargets) {
-    route.targets[k] = ahead<K>(packet_at(args.workspaces[first + k], inbox + args.rank * ALLSUM_SLICE_BYTES));
+    route.targets[k] =
+        ahead<K>(packet_at(args.workspaces[first + k], inbox + args.rank * ALLSUM_SLICE_BYTES));
   }
   route.inbox = ahead<K>(packet_at(args.control, inbox + first * ALLSUM_SLICE_BYTES));
   return route;
@@ -51,7 +52,8 @@ ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, const Packet *inb
     add_to<typename K::T>(sum, theirs);
   } else {
     FOR_EACH(p, K::kDepth) {
-      sum[p] = receive_sum<K>(args, launch, inbox + p * inbox_pitch<K>(args), peers_for<K>(args, tile, p), sum[p]);
+      sum[p] = receive_sum<K>(args, launch, inbox + p * inbox_pitch<K>(args),
+                              peers_for<K>(args, tile, p), sum[p]);
     }
   }
 }
@@ -77,7 +79,8 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   add_peers<K>(args, launch, inbox, tile, sum);
   absorb(epilogue, args, launch, sum);
   FOR_EACH(p, K::kDepth) {
-    empty_slots<Route<K>::kTargets>(inbox + p * inbox_pitch<K>(args), kWarp, peers_for<K>(args, tile, p));
+    empty_slots<Route<K>::kTargets>(inbox + p * inbox_pitch<K>(args), kWarp,
+                                    peers_for<K>(args, tile, p));
   }
   emit(epilogue, args, sum);
   pdl_trigger();

@@ -1,5 +1,5 @@
-// Two-shot push: store each packet in this rank's slot on the slice's owner. The owner sums its inbox
-// and stores the result on every peer, in the peer's own slot, which is otherwise unused.
+// Two-shot push: store each packet in this rank's slot on the slice's owner. The owner sums its
+// inbox and stores the result on every peer, in the peer's own slot, which is otherwise unused.
 // push.cuh says why the slots can be reused.
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/push.cuh"
@@ -43,8 +43,10 @@ ALLSUM_DEVICE void scatter(const Args &args, const Launch &launch, const Route<K
 template <class K>
 ALLSUM_DEVICE Packet reduce_and_forward(const Args &args, Launch &launch, const Route<K> &route,
                                         uint32_t p, Packet own) {
-  uint32_t inbox = route.inbox + buffer_shift(args, launch) + p * inbox_pitch<K>(args) * kPacketBytes;
-  Packet sum = sendable(receive_sum<K>(args, launch, packet_at(args.control, inbox), args.peers, own));
+  uint32_t inbox =
+      route.inbox + buffer_shift(args, launch) + p * inbox_pitch<K>(args) * kPacketBytes;
+  Packet sum =
+      sendable(receive_sum<K>(args, launch, packet_at(args.control, inbox), args.peers, own));
   uint32_t receivers = launch.failed ? 0 : args.peers;
   FOR_EACH(rank, K::kRanks) {
     Packet *slot = packet_at(args.workspaces[rank], inbox) + rank * kWarp;
@@ -64,11 +66,13 @@ ALLSUM_DEVICE void reduce_owned(const Args &args, Launch &launch, const Route<K>
       if (has_bit(owned, p)) batch[p] = reduce_and_forward(args, launch, route, p, batch[p]);
     }
   } else {
-    // A tile is no deeper than there are ranks, so it has one owned packet at most. That is picked by
-    // a mask, as an index would move the batch out of registers.
+    // A tile is no deeper than there are ranks, so it has one owned packet at most. That is picked
+    // by a mask, as an index would move the batch out of registers.
     Packet mine = batch[0];
-    FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) mine.word[i] = has_bit(owned, p) ? batch[p].word[i] : mine.word[i];
-    if (owned) mine = reduce_and_forward(args, launch, route, K::kDepth == 1 ? 0 : route.first_mine, mine);
+    FOR_EACH(p, K::kDepth)
+    FOR_EACH(i, 4) mine.word[i] = has_bit(owned, p) ? batch[p].word[i] : mine.word[i];
+    if (owned)
+      mine = reduce_and_forward(args, launch, route, K::kDepth == 1 ? 0 : route.first_mine, mine);
     FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) batch[p].word[i] = has_bit(owned, p) ? mine.word[i] : 0;
   }
 }
@@ -92,7 +96,8 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
   reduce_owned(args, launch, route, tile, sum);
   if (K::kDepth > 1) fetch(epilogue, args);
 
-  Packet *results = packet_at(args.control, route.inbox + buffer_shift(args, launch) + args.rank * ALLSUM_SLICE_BYTES);
+  Packet *results = packet_at(
+      args.control, route.inbox + buffer_shift(args, launch) + args.rank * ALLSUM_SLICE_BYTES);
   receive(args, launch, sum, results, inbox_pitch<K>(args), route.sent);
   absorb(epilogue, args, launch, sum);
   empty_slots<K::kDepth>(results, inbox_pitch<K>(args), route.sent);

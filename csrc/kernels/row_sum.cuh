@@ -1,5 +1,6 @@
-// Sums one float per packet over a row, in a balanced tree of neighbours. The tree is the same for every
-// launch shape, and so are the bits: a warp covers an aligned subtree, and what is missing counts as 0.
+// Sums one float per packet over a row, in a balanced tree of neighbours. The tree is the same for
+// every launch shape, and so are the bits: a warp covers an aligned subtree, and what is missing
+// counts as 0.
 //
 // Warps meet in shared memory. Two sets of partial sums alternate: a warp can start sum n + 2 only
 // after every warp has sent its part of n + 1, and so has read all of n.
@@ -86,7 +87,8 @@ template <class K>
 ALLSUM_DEVICE float finish_row_sum(const Args &args, RowSum<K> &sum) {
   uint32_t set = sum.turn % 2;
   if (in_cluster()) {
-    if (threadIdx.x == 0) mbarrier_arrive_expect(sum.mbarrier + set, args.norm.warps * sizeof(float));
+    if (threadIdx.x == 0)
+      mbarrier_arrive_expect(sum.mbarrier + set, args.norm.warps * sizeof(float));
     mbarrier_wait(sum.mbarrier + set, sum.turn / 2 % 2);
   } else {
     sync_warps(1 + threadIdx.y, blockDim.x);

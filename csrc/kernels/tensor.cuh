@@ -1,5 +1,5 @@
-// Loads and stores of the caller's tensors. Alignment and stride end here: past this file all data is
-// whole packets, padded with zeros.
+// Loads and stores of the caller's tensors. Alignment and stride end here: past this file all data
+// is whole packets, padded with zeros.
 #pragma once
 
 #include "csrc/kernels/tile.cuh"
@@ -98,7 +98,8 @@ ALLSUM_DEVICE bool has_vectors(const allsum_tensor &tensor, Tile tile) {
 
 // Packets for which the place has no room become `absent`.
 template <class K>
-ALLSUM_DEVICE void load(const Args &args, Place place, typename K::Batch &batch, Packet absent = {}) {
+ALLSUM_DEVICE void load(const Args &args, Place place, typename K::Batch &batch,
+                        Packet absent = {}) {
   Tile tile = place.tile;
   FOR_EACH(p, K::kDepth) batch[p] = absent;
   if (has_vectors<K>(*place.tensor, tile)) {

@@ -1,9 +1,9 @@
 // Which packets a thread handles.
 //
-// A team works on one row at a time. It is the x dimension of the launch: some warps of one block, or
-// a whole cluster. Teams are stacked along y. Each warp takes `depth` neighbouring slices of the row,
-// and each thread one packet of each slice: its tile. All ranks launch the same shape, so a thread
-// exchanges data only with its twins on the other ranks.
+// A team works on one row at a time. It is the x dimension of the launch: some warps of one block,
+// or a whole cluster. Teams are stacked along y. Each warp takes `depth` neighbouring slices of the
+// row, and each thread one packet of each slice: its tile. All ranks launch the same shape, so a
+// thread exchanges data only with its twins on the other ranks.
 #pragma once
 
 #include "csrc/kernels/layout.h"
@@ -26,7 +26,8 @@ struct Variant {
   static constexpr bool kWide = Depth == ALLSUM_WIDE_DEPTH;
   static constexpr bool kNorm = Norm;
   static constexpr bool kLean = Lean;
-  // Shallow tiles are the small messages. Every instruction counts, and there are registers to spare.
+  // Shallow tiles are the small messages. Every instruction counts, and there are registers to
+  // spare.
   static constexpr bool kHolds = Lean && Depth == 1;
 };
 
@@ -37,7 +38,7 @@ ALLSUM_DEVICE T ahead(T value) {
 }
 
 // Wide tiles are looped over, which leaves their packets in local memory.
-#define FOR_EACH(i, count)                                     \
+#define FOR_EACH(i, count)                                    \
   ALLSUM_UNROLL_BY((count) < ALLSUM_WIDE_DEPTH ? (count) : 1) \
   for (int i = 0; (i) < (count); (i)++)
 
@@ -63,12 +64,14 @@ ALLSUM_DEVICE uint32_t block_wire_end(const Args &args) {
 ALLSUM_DEVICE Tile tile_at(const Args &args, uint32_t row, uint32_t column) {
   uint32_t wire = row * args.wire_pitch + column;
   return {row, column, wire,
-          min(static_cast<int32_t>(args.row_packets - column), static_cast<int32_t>(block_wire_end(args) - wire))};
+          min(static_cast<int32_t>(args.row_packets - column),
+              static_cast<int32_t>(block_wire_end(args) - wire))};
 }
 
 // A team with no row gets a tile with no room.
 ALLSUM_DEVICE Tile first_tile(const Args &args, int depth) {
-  return tile_at(args, first_block_row(args) + threadIdx.y, warp_in_team() * depth * kWarp + lane_index());
+  return tile_at(args, first_block_row(args) + threadIdx.y,
+                 warp_in_team() * depth * kWarp + lane_index());
 }
 
 ALLSUM_DEVICE bool advance(const Args &args, Tile &tile) {
@@ -82,7 +85,8 @@ ALLSUM_DEVICE bool has_bit(uint32_t mask, int bit) { return mask >> bit & 1; }
 
 // Under two-shot, slices are owned by each rank in turn. `slice` is below 2^26.
 ALLSUM_DEVICE uint32_t owner_of(const Args &args, uint32_t slice) {
-  return slice - static_cast<uint32_t>(static_cast<uint64_t>(slice) * args.ranks_inverse >> 31) * args.ranks;
+  return slice - static_cast<uint32_t>(static_cast<uint64_t>(slice) * args.ranks_inverse >> 31) *
+                     args.ranks;
 }
 
 ALLSUM_DEVICE uint32_t next_owner(const Args &args, uint32_t owner) {

@@ -1,7 +1,7 @@
-// The kernels that are compiled, as X(exchange, most ranks, depth), by rising ranks and depth. Depth is
-// the number of packets that a thread handles at once. Each exists for every dtype and epilogue,
-// and twice. The lean kernel takes whole, aligned packets, and neither a pre-norm nor widened weights.
-// The general one takes anything. Ranks may mix the two.
+// The kernels that are compiled, as X(exchange, most ranks, depth), by rising ranks and depth.
+// Depth is the number of packets that a thread handles at once. Each exists for every dtype and
+// epilogue, and twice. The lean kernel takes whole, aligned packets, and neither a pre-norm nor
+// widened weights. The general one takes anything. Ranks may mix the two.
 #ifndef ALLSUM_KERNELS_VARIANTS_H
 #define ALLSUM_KERNELS_VARIANTS_H
 
@@ -26,8 +26,8 @@
   X(pull_two_shot, 16, 4)
 // clang-format on
 
-// Each exchange also has a general norm kernel of this depth, for rows that fit no other. It keeps its packets
-// in local memory.
+// Each exchange also has a general norm kernel of this depth, for rows that fit no other. It keeps
+// its packets in local memory.
 #define ALLSUM_WIDE_DEPTH 16
 #define ALLSUM_WIDE_VARIANT(X, exchange) X(exchange, 16, 16)
 

@@ -40,7 +40,9 @@ void on_ranks_with_victim(int size, int victim, rank_body body) {
 
 void on_ranks(int size, rank_body body) { on_ranks_with_victim(size, -1, body); }
 
-size_t scaled(size_t on_gpu, size_t on_simulator) { return rig_is_simulated() ? on_simulator : on_gpu; }
+size_t scaled(size_t on_gpu, size_t on_simulator) {
+  return rig_is_simulated() ? on_simulator : on_gpu;
+}
 
 allsum_config test_config(void) {
   allsum_config config = ALLSUM_CONFIG_INIT;
@@ -66,7 +68,8 @@ trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
   static _Thread_local uint64_t trials;  // the same on all ranks, and new data for every call
   spec.seed += ++trials << 20;
   trial *t = trial_new(comm, self->stream, spec);
-  CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec), allsum_last_error());
+  CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec),
+         allsum_last_error());
   check_result(t, self->stream);
   return t;
 }
@@ -82,7 +85,8 @@ trial_spec with_method(trial_spec spec, int method) {
 }
 
 void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec) {
-  for (int method = 0; method < METHODS; method++) check_trial(self, comm, with_method(spec, method));
+  for (int method = 0; method < METHODS; method++)
+    check_trial(self, comm, with_method(spec, method));
 }
 
 const char *test_folder(void) {

@@ -25,19 +25,19 @@ void on_ranks(int size, rank_body body);
 void on_ranks_with_victim(int size, int victim, rank_body body);
 
 // Declares a test whose body runs on each rank, as `self`.
-#define RANK_TEST(suite, name, size)                  \
-  static void suite##_##name##_rank(rig_rank *self);  \
+#define RANK_TEST(suite, name, size)                           \
+  static void suite##_##name##_rank(rig_rank *self);           \
   TEST(suite, name) { on_ranks(size, suite##_##name##_rank); } \
   static void suite##_##name##_rank(rig_rank *self)
 
 // The same, with a test_comm as `comm`.
-#define COMM_TEST(suite, name, size)                                  \
+#define COMM_TEST(suite, name, size)                                    \
   static void suite##_##name##_comm(rig_rank *self, allsum_comm *comm); \
-  RANK_TEST(suite, name, size) {                                      \
-    allsum_comm *comm = test_comm(self);                              \
-    suite##_##name##_comm(self, comm);                                \
-    CHECK_OK(allsum_comm_destroy(comm));                              \
-  }                                                                   \
+  RANK_TEST(suite, name, size) {                                        \
+    allsum_comm *comm = test_comm(self);                                \
+    suite##_##name##_comm(self, comm);                                  \
+    CHECK_OK(allsum_comm_destroy(comm));                                \
+  }                                                                     \
   static void suite##_##name##_comm(__attribute__((unused)) rig_rank *self, allsum_comm *comm)
 
 // The simulator gets the smaller of each pair of sizes.

@@ -51,9 +51,9 @@ static void normalise(const trial *t, bounded *row, operand weight) {
   double rms = sqrt(squares / hidden + t->norm.eps);
   double drift = sqrt(error_squares / hidden);
   for (size_t i = 0; i < t->spec.hidden; i++) {
-    double factor = t->values[weight]
-                        ? (double)t->norm.weight_offset + ref_get(t->places[weight].dtype, t->values[weight], i)
-                        : 1;
+    double factor = t->values[weight] ? (double)t->norm.weight_offset +
+                                            ref_get(t->places[weight].dtype, t->values[weight], i)
+                                      : 1;
     double value = row[i].value / rms * factor;
     double error = fabs(factor) * (row[i].error + fabs(row[i].value) * drift / rms) / (rms - drift);
     row[i] = rounded(t->spec.dtype, value, error + 16 * FP32_ROUNDING * (fabs(value) + error));

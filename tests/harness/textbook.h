@@ -1,4 +1,5 @@
-// The textbook formula in float64, with a bound on how far the contract's roundings can take a result.
+// The textbook formula in float64, with a bound on how far the contract's roundings can take a
+// result.
 #ifndef ALLSUM_TESTS_HARNESS_TEXTBOOK_H
 #define ALLSUM_TESTS_HARNESS_TEXTBOOK_H
 

@@ -7,8 +7,8 @@
 
 enum { GUARD_BYTES = 256, GUARD = 0x5A };
 
-static const char *const operand_names[OPERANDS] = {"input",      "residual", "bias",        "weight",
-                                                    "pre_weight", "output",   "residual_out"};
+static const char *const operand_names[OPERANDS] = {
+    "input", "residual", "bias", "weight", "pre_weight", "output", "residual_out"};
 
 static void *allocate(size_t bytes) {
   void *memory = malloc(bytes);
@@ -33,10 +33,12 @@ static bool has_operand(unsigned fusion, operand which) {
 
 // The operand whose place this one takes, if that exists.
 static operand host_of(aliasing how, operand which) {
-  static const operand hosts[ALIASINGS][2] = {
-      [APART] = {OUTPUT, RESIDUAL_OUT},       [OUTPUT_OVER_INPUT] = {INPUT, RESIDUAL_OUT},
-      [RESIDUAL_OVER_ITSELF] = {OUTPUT, RESIDUAL}, [BOTH_IN_PLACE] = {INPUT, RESIDUAL},
-      [RESIDUAL_OVER_INPUT] = {OUTPUT, INPUT},     [CROSSED] = {RESIDUAL, INPUT}};
+  static const operand hosts[ALIASINGS][2] = {[APART] = {OUTPUT, RESIDUAL_OUT},
+                                              [OUTPUT_OVER_INPUT] = {INPUT, RESIDUAL_OUT},
+                                              [RESIDUAL_OVER_ITSELF] = {OUTPUT, RESIDUAL},
+                                              [BOTH_IN_PLACE] = {INPUT, RESIDUAL},
+                                              [RESIDUAL_OVER_INPUT] = {OUTPUT, INPUT},
+                                              [CROSSED] = {RESIDUAL, INPUT}};
   return which >= OUTPUT ? hosts[how][which - OUTPUT] : which;
 }
 
@@ -49,7 +51,8 @@ static void lay_out(trial *t) {
     *place = t->places[host_of(spec->aliasing, which)];
     if (place->exists) continue;
     bool is_weight = which == WEIGHT || which == PRE_WEIGHT;
-    allsum_dtype dtype = is_weight && (spec->fusion & WITH_FP32_WEIGHTS) ? ALLSUM_FLOAT32 : spec->dtype;
+    allsum_dtype dtype =
+        is_weight && (spec->fusion & WITH_FP32_WEIGHTS) ? ALLSUM_FLOAT32 : spec->dtype;
     size_t element = ref_element_bytes(dtype);
     *place = (trial_place){.exists = true,
                            .dtype = dtype,
@@ -102,7 +105,9 @@ void trial_aim(trial *t, char *device) {
   t->norm.residual_stride = t->norm.residual_out_stride = stride;
 }
 
-static size_t count_of(const trial *t, operand which) { return t->places[which].rows * t->spec.hidden; }
+static size_t count_of(const trial *t, operand which) {
+  return t->places[which].rows * t->spec.hidden;
+}
 
 static void generate(const trial *t, operand which, int rank, void *values) {
   uint64_t seed = (t->spec.seed * OPERANDS + which) * ALLSUM_MAX_RANKS + (uint64_t)rank;
@@ -120,7 +125,8 @@ static void put(const trial *t, char *image, operand which, const char *values) 
 
 static void predict(trial *t) {
   const trial_spec *spec = &t->spec;
-  ref_sum(spec->dtype, t->size, (const void *const *)t->inputs, count_of(t, INPUT), t->values[OUTPUT]);
+  ref_sum(spec->dtype, t->size, (const void *const *)t->inputs, count_of(t, INPUT),
+          t->values[OUTPUT]);
   if (spec->fusion & NORM) {
     allsum_norm norm = norm_with(t, t->values);
     ref_norm(spec->dtype, spec->tokens, spec->hidden, t->values[OUTPUT], &norm, t->values[OUTPUT]);
@@ -150,7 +156,8 @@ trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   trial *t = allocate(sizeof *t);
   *t = (trial){.spec = spec, .comm = comm, .rank = info.rank, .size = info.size};
   lay_out(t);
-  for (int rank = 0; rank < t->size; rank++) t->inputs[rank] = allocate(spec.tokens * row_bytes(t, INPUT));
+  for (int rank = 0; rank < t->size; rank++)
+    t->inputs[rank] = allocate(spec.tokens * row_bytes(t, INPUT));
   for (operand which = RESIDUAL; which < OPERANDS; which++) {
     const trial_place *place = &t->places[which];
     if (place->exists) t->values[which] = allocate(place->rows * row_bytes(t, which));
@@ -185,7 +192,8 @@ allsum_status trial_call(const trial *t, CUstream stream) {
 
 void trial_fetch(trial *t, CUstream stream) { rig_download(t->after, t->device, t->bytes, stream); }
 
-static float element_of(const trial *t, const char *image, operand which, size_t row, size_t column) {
+static float element_of(const trial *t, const char *image, operand which, size_t row,
+                        size_t column) {
   const trial_place *place = &t->places[which];
   return ref_get(place->dtype, image + place->offset + row * place->stride, column);
 }
@@ -231,13 +239,14 @@ bool trial_is_poisoned(const trial *t) {
 
 const char *trial_describe(const trial_spec *spec) {
   static const char *const algorithms[] = {"auto", "one-shot", "two-shot"};
-  static const char *const modes[MODES] = {"auto",      "push",           "pull",          "copy engine",
-                                           "zero copy", "zero copy both", "zero copy auto"};
+  static const char *const modes[MODES] = {
+      "auto", "push", "pull", "copy engine", "zero copy", "zero copy both", "zero copy auto"};
   static _Thread_local char text[256];
-  (void)snprintf(text, sizeof text,
-                 "%zu x %zu %s, %s %s, fusion %#x, pdl %u, aliasing %d, off by %zu, padding %zu, seed %llu",
-                 spec->tokens, spec->hidden, ref_dtype_name(spec->dtype), algorithms[spec->algorithm],
-                 modes[spec->mode], spec->fusion, spec->pdl, (int)spec->aliasing, spec->misalignment,
-                 spec->padding, (unsigned long long)spec->seed);
+  (void)snprintf(
+      text, sizeof text,
+      "%zu x %zu %s, %s %s, fusion %#x, pdl %u, aliasing %d, off by %zu, padding %zu, seed %llu",
+      spec->tokens, spec->hidden, ref_dtype_name(spec->dtype), algorithms[spec->algorithm],
+      modes[spec->mode], spec->fusion, spec->pdl, (int)spec->aliasing, spec->misalignment,
+      spec->padding, (unsigned long long)spec->seed);
   return text;
 }

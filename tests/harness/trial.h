@@ -1,7 +1,7 @@
 // A trial: one call's tensors on one rank, and what the CPU reference says they must become.
 //
-// All tensors lie in one image, with guard bytes around them and between their rows. Checking the whole
-// image therefore also finds stray stores and damaged inputs.
+// All tensors lie in one image, with guard bytes around them and between their rows. Checking the
+// whole image therefore also finds stray stores and damaged inputs.
 #ifndef ALLSUM_TESTS_HARNESS_TRIAL_H
 #define ALLSUM_TESTS_HARNESS_TRIAL_H
 
@@ -37,7 +37,16 @@ typedef enum {
 } aliasing;
 
 // The transfers, and pull with each kind of zero copy.
-typedef enum { AUTO, PUSH, PULL, COPY_ENGINE, ZERO_COPY, ZERO_COPY_BOTH, ZERO_COPY_AUTO, MODES } mode;
+typedef enum {
+  AUTO,
+  PUSH,
+  PULL,
+  COPY_ENGINE,
+  ZERO_COPY,
+  ZERO_COPY_BOTH,
+  ZERO_COPY_AUTO,
+  MODES
+} mode;
 
 typedef struct trial_spec {
   allsum_dtype dtype;

@@ -28,11 +28,11 @@ void test_on_rank(void (*end_rank)(void));
 // Runs before main, to call test_register.
 #define TEST_REGISTRAR(name) __attribute__((constructor)) static void name(void)
 
-#define TEST(suite, name)                                                        \
-  static void suite##_##name(int parameter);                                     \
-  TEST_REGISTRAR(register_##suite##_##name) {                                    \
-    test_register(#suite, #name, suite##_##name, 0, __FILE__, __LINE__);         \
-  }                                                                              \
+#define TEST(suite, name)                                                \
+  static void suite##_##name(int parameter);                             \
+  TEST_REGISTRAR(register_##suite##_##name) {                            \
+    test_register(#suite, #name, suite##_##name, 0, __FILE__, __LINE__); \
+  }                                                                      \
   static void suite##_##name(__attribute__((unused)) int parameter)
 
 #define CHECKF(condition, ...) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))

@@ -83,7 +83,9 @@ ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
   return sim_atomic_add(to, 1, last);
 }
 
-ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) { sim_atomic_add(to, value, UINT32_MAX); }
+ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) {
+  sim_atomic_add(to, value, UINT32_MAX);
+}
 
 // ---- Waiting
 // -------------------------------------------------------------------------------------
@@ -112,10 +114,14 @@ ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
 
 // These only steer the GPU's compiler.
 template <class T>
-ALLSUM_DEVICE T hold(T value) { return value; }
+ALLSUM_DEVICE T hold(T value) {
+  return value;
+}
 
 template <class T>
-ALLSUM_DEVICE T *hold_shared(T *shared) { return shared; }
+ALLSUM_DEVICE T *hold_shared(T *shared) {
+  return shared;
+}
 
 ALLSUM_DEVICE void forget(uint32_t & /*word*/) {}
 

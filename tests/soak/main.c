@@ -39,7 +39,8 @@ static bool parse(int argc, char **argv, uint64_t *values) {
     uint64_t most = which == RANKS ? ALLSUM_MAX_RANKS : INT64_MAX;
     if (!allsum_parse_count(allsum_text_of(optarg), &values[which]) || values[which] < 1 ||
         values[which] > most) {
-      (void)fprintf(stderr, "--%s is \"%s\"; expected 1 to %" PRIu64 "\n", options[which].name, optarg, most);
+      (void)fprintf(stderr, "--%s is \"%s\"; expected 1 to %" PRIu64 "\n", options[which].name,
+                    optarg, most);
       return false;
     }
   }
@@ -61,7 +62,8 @@ int main(int argc, char **argv) {
     setenv("ALLSUM_SIM_SEED", text, 1);
     int ranks = (int)(values[RANKS] ? values[RANKS] : 2 + seed % 7);
     if (rig_run_ranks(ranks, run_rank, &options, INT32_MAX, NULL) != 0) {
-      printf("FAILED: repeat it with --ranks %d --calls %" PRIu64 " --seed %s\n", ranks, values[CALLS], text);
+      printf("FAILED: repeat it with --ranks %d --calls %" PRIu64 " --seed %s\n", ranks,
+             values[CALLS], text);
       return EXIT_FAILURE;
     }
   }

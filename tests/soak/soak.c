@@ -1,5 +1,6 @@
-// Each kind of call has two sets of data. After a call, one kernel checks its whole image and writes
-// the other set over it, so a peer that still reads the input, or a stale buffer, gives a wrong result.
+// Each kind of call has two sets of data. After a call, one kernel checks its whole image and
+// writes the other set over it, so a peer that still reads the input, or a stale buffer, gives a
+// wrong result.
 #include "tests/soak/soak.h"
 
 #include <inttypes.h>
@@ -13,8 +14,8 @@ enum { CALLS_PER_CHECK = 10000, PROGRESS_CALLS = 1000000 };
 
 typedef struct {
   trial *trial;
-  char *sets;  // on the device: before and expected for set 0, then for set 1
-  size_t set;  // that the image holds
+  char *sets;         // on the device: before and expected for set 0, then for set 1
+  size_t set;         // that the image holds
   CUgraphExec graph;  // NULL, or two calls that leave it the same
 } kind;
 
@@ -47,7 +48,8 @@ static trial_spec draw_spec(soaker *s, size_t most_bytes) {
   spec.aliasing = (aliasing)draw(shared, ALIASINGS);
   size_t most = most_bytes / ref_element_bytes(spec.dtype);
   size_t widest = most < 8192 ? most : 8192;
-  spec.hidden = draw(shared, 4) ? 8 * (1 + (size_t)draw(shared, widest / 8)) : draw_size(shared, widest);
+  spec.hidden =
+      draw(shared, 4) ? 8 * (1 + (size_t)draw(shared, widest / 8)) : draw_size(shared, widest);
   spec.tokens = draw_size(shared, most / spec.hidden);
   spec.seed = draw(shared, UINT32_MAX);
   spec.pdl = draw(&s->own_random, 4);
@@ -68,8 +70,8 @@ static void call_and_check(soaker *s, size_t index) {
                      .words = (uint32_t)(bytes / 4),
                      .delay_ns = draw(&s->own_random, 16) ? 0 : draw(&s->own_random, 10000)};
   unsigned blocks = bytes < 64 << 10 ? 1 + (unsigned)(bytes >> 13) : 8;
-  rig_launch(s->check_and_refill, blocks, bytes < 64 << 10 ? 128 : 512, &args, draw(&s->own_random, 2),
-             s->self->stream);
+  rig_launch(s->check_and_refill, blocks, bytes < 64 << 10 ? 128 : 512, &args,
+             draw(&s->own_random, 2), s->self->stream);
   k->set = 1 - k->set;
 }
 
@@ -124,7 +126,8 @@ bool soak(rig_rank *self, allsum_comm *comm, soak_options options) {
               .shared_random = options.seed * 0x9E3779B97F4A7C15,
               .own_random = (options.seed * 17 + (uint64_t)self->rank + 1) * 0xD6E8FEB86659FD93};
   if (!s.kinds) abort();
-  RIG_CU(MemsetD8Async, (CUdeviceptr)s.differences, 0, options.kinds * sizeof(uint32_t), self->stream);
+  RIG_CU(MemsetD8Async, (CUdeviceptr)s.differences, 0, options.kinds * sizeof(uint32_t),
+         self->stream);
   for (size_t i = 0; i < options.kinds; i++) make_kind(&s, comm, i, options.most_bytes);
   bool well = true;
   double start = rig_seconds();

@@ -22,7 +22,7 @@ void rig_check_allsum(allsum_status status, const char *call, const char *file, 
 
 int rig_device_count(void) {
   bool complete = true;
-#define FILL(name, version)                                                       \
+#define FILL(name, version)                                                           \
   rig_cu.name = (PFN_cu##name##_v##version)allsum_driver_symbol("cu" #name, version); \
   complete &= rig_cu.name != NULL;
   RIG_DRIVER_CALLS(FILL)

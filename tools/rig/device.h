@@ -7,24 +7,24 @@
 
 #include "csrc/ipc/driver.h"
 
-#define RIG_DRIVER_CALLS(X)         \
-  ALLSUM_DRIVER_CALLS(X)            \
-  X(DeviceGetName, 2000)            \
-  X(DeviceCanAccessPeer, 4000)      \
-  X(CtxSetCurrent, 4000)            \
-  X(MemGetInfo, 3020)               \
-  X(MemAllocAsync, 11020)           \
-  X(MemFreeAsync, 11020)            \
-  X(MemcpyHtoDAsync, 3020)          \
-  X(MemcpyDtoHAsync, 3020)          \
-  X(StreamQuery, 2000)              \
-  X(StreamBeginCapture, 10010)      \
-  X(StreamEndCapture, 10000)        \
+#define RIG_DRIVER_CALLS(X)           \
+  ALLSUM_DRIVER_CALLS(X)              \
+  X(DeviceGetName, 2000)              \
+  X(DeviceCanAccessPeer, 4000)        \
+  X(CtxSetCurrent, 4000)              \
+  X(MemGetInfo, 3020)                 \
+  X(MemAllocAsync, 11020)             \
+  X(MemFreeAsync, 11020)              \
+  X(MemcpyHtoDAsync, 3020)            \
+  X(MemcpyDtoHAsync, 3020)            \
+  X(StreamQuery, 2000)                \
+  X(StreamBeginCapture, 10010)        \
+  X(StreamEndCapture, 10000)          \
   X(GraphInstantiateWithFlags, 11040) \
-  X(GraphLaunch, 10000)             \
-  X(GraphExecDestroy, 10000)        \
-  X(GraphDestroy, 10000)            \
-  X(EventSynchronize, 2000)         \
+  X(GraphLaunch, 10000)               \
+  X(GraphExecDestroy, 10000)          \
+  X(GraphDestroy, 10000)              \
+  X(EventSynchronize, 2000)           \
   X(EventElapsedTime, 12080)
 
 typedef struct {

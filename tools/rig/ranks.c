@@ -46,7 +46,8 @@ static int run_rank(int index, void *arg) {
     (void)fprintf(stderr, "rank %d found no GPU\n", index);
     return EXIT_FAILURE;
   }
-  rig_rank self = {.rank = index, .size = meeting->size, .device = index % gpus, .meeting = meeting};
+  rig_rank self = {
+      .rank = index, .size = meeting->size, .device = index % gpus, .meeting = meeting};
   rig_use_device(self.device);
   self.stream = rig_stream();
   int result = meeting->main(&self, meeting->arg);
