@@ -54,15 +54,12 @@ cc_binary(
 
 sh_test(
     name = "gpu_test",
-    srcs = ["run_on_gpu.sh"],
+    srcs = ["//tools:mps.sh"],
     args = [
-        "$(rootpath //tools:mps.sh)",
+        "--if-available",
         "$(rootpath :gpu_suite)",
     ],
-    data = [
-        ":gpu_suite",
-        "//tools:mps.sh",
-    ],
+    data = [":gpu_suite"],
     tags = ["exclusive"],
 )
 

@@ -2,7 +2,8 @@
 # Runs a command under a private MPS daemon, so that ranks sharing a GPU run at the same time.
 # Changes no setting of the card, and exits with the command's status.
 #
-# Usage: mps.sh COMMAND [ARGUMENT...]
+# Usage: mps.sh [--if-available] COMMAND [ARGUMENT...]
+#   --if-available   just run the command where MPS is missing, or a daemon is already chosen
 set -euo pipefail
 
 control=nvidia-cuda-mps-control
@@ -29,7 +30,10 @@ stop_command() {
   exit $((128 + $(kill -l "$1")))
 }
 
-(($#)) || die "usage: mps.sh COMMAND [ARGUMENT...]"
+optional=
+[[ ${1-} != --if-available ]] || { optional=yes && shift; }
+(($#)) || die "usage: mps.sh [--if-available] COMMAND [ARGUMENT...]"
+if [[ $optional && (${CUDA_MPS_PIPE_DIRECTORY-} || ! $(type -P "$control")) ]]; then exec "$@"; fi
 type -P "$control" >/dev/null ||
   die "$control is not on PATH. It comes with the NVIDIA driver (nvidia-compute-utils on Ubuntu)."
 

@@ -4,6 +4,7 @@
 # Usage: mps_test.sh MPS_SH
 # shellcheck disable=SC2016  # the quoted commands are for another shell to expand
 set -euo pipefail
+source tools/expect.sh
 
 mps=$(realpath "$1")
 cd "$TEST_TMPDIR"
@@ -19,21 +20,6 @@ fi
 END
 chmod +x bin/*
 PATH=$PWD/bin:$PATH
-
-fail() {
-  echo "line ${BASH_LINENO[-2]}: $*" >&2
-  exit 1
-}
-
-expect_status() {
-  local status=0
-  "${@:2}" >output 2>&1 || status=$?
-  ((status == $1)) || fail "expected status $1, got $status: $(cat output)"
-}
-
-expect_output() {
-  grep -qF "$1" output || fail "expected '$1' in: $(cat output)"
-}
 
 expect_cleaned_up() {
   [[ $(cat requests) == quit ]] || fail "the daemon was not told to quit"
@@ -57,3 +43,10 @@ expect_cleaned_up
 
 expect_status 125 env PATH=/nowhere "$BASH" "$mps" true
 expect_output 'nvidia-cuda-mps-control is not on PATH'
+
+# --if-available starts a daemon only where there is MPS, and no daemon yet.
+expect_status 7 env -u CUDA_MPS_PIPE_DIRECTORY "$mps" --if-available sh -c 'exit 7'
+expect_cleaned_up
+expect_status 7 env CUDA_MPS_PIPE_DIRECTORY=chosen "$mps" --if-available sh -c 'exit 7'
+expect_status 7 env PATH=/nowhere "$BASH" "$mps" --if-available "$BASH" -c 'exit 7'
+[[ ! -e started ]] || fail "a daemon was started"

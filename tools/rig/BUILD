@@ -21,6 +21,25 @@ cc_library(
     ],
 )
 
+# What the main function of a command needs.
+cc_library(
+    name = "program",
+    srcs = [
+        "options.c",
+        "program.c",
+    ],
+    hdrs = [
+        "options.h",
+        "program.h",
+    ],
+    data = ["//tools:mps.sh"],
+    local_defines = ['MPS_RUNFILE=\\"$(rlocationpath //tools:mps.sh)\\"'],
+    deps = [
+        ":rig",
+        "//csrc/comm",
+    ],
+)
+
 # Always linked, because the libraries that call a back end cannot name it as a dependency.
 cc_library(
     name = "gpu",
@@ -43,6 +62,7 @@ cc_library(
     linkopts = ["-ldl"],
     local_defines = ['NCCL_RUNFILE=\\"$(rlocationpath @nccl//:library)\\"'],
     deps = [
+        ":program",
         ":rig",
         "@nccl//:headers",
     ],

@@ -1,12 +1,11 @@
 #include "tools/rig/nccl.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tools/rig/backend.h"
+#include "tools/rig/program.h"
 
 rig_nccl_calls rig_nccl;
 
@@ -17,19 +16,10 @@ void rig_check_nccl(ncclResult_t result, const char *call, const char *file, int
   rig_exit(EXIT_FAILURE);
 }
 
-static bool find_in_runfiles(char path[PATH_MAX]) {
-  const char *runfiles = getenv("RUNFILES_DIR");
-  char program[PATH_MAX] = "";
-  if (!runfiles && readlink("/proc/self/exe", program, sizeof program - 1) < 0) return false;
-  int length = snprintf(path, PATH_MAX, "%s%s/" NCCL_RUNFILE, runfiles ? runfiles : program,
-                        runfiles ? "" : ".runfiles");
-  return length < PATH_MAX && access(path, R_OK) == 0;
-}
-
 int rig_nccl_load(void) {
   char runfile[PATH_MAX];
   const char *path = getenv("ALLSUM_NCCL");
-  if (!path || !*path) path = find_in_runfiles(runfile) ? runfile : "libnccl.so.2";
+  if (!path || !*path) path = rig_find_file(NCCL_RUNFILE, runfile) ? runfile : "libnccl.so.2";
   void *library = dlopen(path, RTLD_NOW);
   bool complete = library != NULL;
 #define FILL(name) \

@@ -1,0 +1,36 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
+DEPS = [
+    "//include:allsum_h",
+    "//tools/reference",
+    "//tools/rig",
+    "//tools/rig:program",
+]
+
+# Hands over to :all_reduce_sim where it finds no GPU.
+cc_binary(
+    name = "all_reduce",
+    srcs = ["all_reduce.c"],
+    data = [":all_reduce_sim"],
+    local_defines = ['SIMULATOR_RUNFILE=\\"$(rlocationpath :all_reduce_sim)\\"'],
+    deps = DEPS + ["//tools/rig:gpu"],
+)
+
+cc_binary(
+    name = "all_reduce_sim",
+    srcs = ["all_reduce.c"],
+    local_defines = ['SIMULATOR_RUNFILE=\\"\\"'],
+    deps = DEPS + ["//tests/sim"],
+)
+
+sh_test(
+    name = "all_reduce_test",
+    size = "small",
+    srcs = ["all_reduce_test.sh"],
+    args = ["$(rootpath :all_reduce)"],
+    data = [
+        ":all_reduce",
+        "//tools:expect.sh",
+    ],
+)
