@@ -15,3 +15,14 @@ sh_test(
         "mps.sh",
     ],
 )
+
+sh_test(
+    name = "fit_link_model_test",
+    size = "small",
+    srcs = ["fit_link_model_test.sh"],
+    args = ["$(rootpath fit_link_model.py)"],
+    data = [
+        "expect.sh",
+        "fit_link_model.py",
+    ],
+)

@@ -1,21 +1,31 @@
 #include "csrc/comm/link_model.h"
 
-// H100s on NVLink; docs/tuning.md shows the fit to published timings.
-static const double START_US = 1.2;
-static const double HOP_US = 1.5;
-static const double LINK_BYTES_PER_US = 315e3;  // out of one GPU
+#include <math.h>
+
+// tools/fit_link_model.py fits these to published timings of H100s on NVLink; see docs/tuning.md.
+static const double START_US = 1.91;
+static const double HOP_US = 0.58;
+static const double PEER_US = 0.123;
+static const double LINK_BYTES_PER_US = 292e3;  // out of one GPU
+
+// An estimate: the timings that were fitted include no staging.
 static const double MEMORY_BYTES_PER_US = 2500e3;
+
+// A push is one hop. A pull is a flag and a round trip, and a last flag frees a zero-copy input.
+static int count_hops(int shots, bool push, bool zero_copy) {
+  return push ? shots : 3 * shots + (zero_copy && shots == 1);
+}
 
 double allsum_predict_us(allsum_method method, int ranks, double bytes, bool zero_copy,
                          allsum_regions regions) {
-  bool two_shot = method.algorithm == ALLSUM_TWO_SHOT;
+  int shots = method.algorithm == ALLSUM_TWO_SHOT ? 2 : 1;
   bool push = method.transfer == ALLSUM_PUSH;
-  double link_bytes = (ranks - 1) * (two_shot ? 2 * bytes / ranks : bytes);
-  // A push is one hop. A pull is a flag and then a round trip.
-  double hops = (two_shot ? 2 : 1) * (push ? 1 : 3);
-  double staged_bytes = push || zero_copy ? 0 : 2 * bytes;
-  double chunk_bytes = push ? (double)regions.push_bytes / ranks : regions.staging_bytes;
-  double launches = bytes > chunk_bytes ? bytes / chunk_bytes : 1;
-  return launches * (START_US + hops * HOP_US) + link_bytes / LINK_BYTES_PER_US +
-         staged_bytes / MEMORY_BYTES_PER_US;
+  if (push && bytes * ranks > regions.push_bytes) return INFINITY;
+  bool staged = !push && !zero_copy;
+  double launch_us =
+      START_US + count_hops(shots, push, zero_copy) * HOP_US + shots * (ranks - 1) * PEER_US;
+  uint64_t launches = staged ? 1 + (uint64_t)((bytes - 1) / regions.staging_bytes) : 1;
+  double link_bytes = (ranks - 1) * (shots == 2 ? 2 * bytes / ranks : bytes);
+  return (double)launches * launch_us + link_bytes / LINK_BYTES_PER_US +
+         (staged ? 2 * bytes / MEMORY_BYTES_PER_US : 0);
 }
