@@ -41,6 +41,25 @@ cc_library(
     deps = ["//include:allsum_h"],
 )
 
+# allsum-tune times its graphs with this too.
+cc_library(
+    name = "world",
+    srcs = [
+        "timing.c",
+        "world.c",
+    ],
+    hdrs = [
+        "timing.h",
+        "world.h",
+    ],
+    linkopts = ["-lm"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        ":interfaces",
+        "//tools/rig",
+    ],
+)
+
 cc_library(
     name = "timing",
     srcs = [
@@ -48,22 +67,19 @@ cc_library(
         "local.c",
         "nccl_contender.c",
         "tensors.c",
-        "timing.c",
-        "world.c",
     ],
     hdrs = [
         "allsum_contender.h",
         "local.h",
         "nccl_contender.h",
         "tensors.h",
-        "timing.h",
-        "world.h",
     ],
     linkopts = ["-ldl"],
     deps = [
         ":interfaces",
         ":local_image",
         ":tensors_image",
+        ":world",
         "//tools/reference",
         "//tools/rig",
         "//tools/rig:gpu",

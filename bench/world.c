@@ -88,18 +88,13 @@ bench_world bench_world_of(rig_rank *self, int max_blocks, size_t max_bytes) {
   return world;
 }
 
-// The weakest link from the first GPU to another. The driver tells NVLink by its atomics.
+// The weakest link from the first GPU to another.
 static const char *link_name(int gpus) {
-  PFN_cuDeviceGetP2PAttribute_v8000 query =
-      (PFN_cuDeviceGetP2PAttribute_v8000)allsum_driver_symbol("cuDeviceGetP2PAttribute", 8000);
   const char *name = "NVLink";
   for (int gpu = 1; gpu < gpus; gpu++) {
-    int access = 0;
-    int atomics = 0;
-    RIG_CU(DeviceCanAccessPeer, &access, device_of(0), device_of(gpu));
-    if (!access) return "no peer access";
-    query(&atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device_of(0), device_of(gpu));
-    if (!atomics) name = "PCIe";
+    rig_link link = rig_link_between(0, gpu);
+    if (link == RIG_NO_LINK) return "no peer access";
+    if (link == RIG_PCIE) name = "PCIe";
   }
   return name;
 }

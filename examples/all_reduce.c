@@ -109,12 +109,7 @@ static int restart_on_simulator(char **argv) {
 }
 
 int main(int argc, char **argv) {
-  static const struct option options[] = {
-      {"ranks", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'}, {0}};
-  int ranks = 0;
-  while (rig_next_option(argc, argv, options, usage)) {
-    ranks = rig_parse_ranks(allsum_text_of(optarg));
-  }
+  int ranks = rig_parse_ranks_option(argc, argv, usage);
   rig_enter_user_folder();
 
   if (rig_is_simulated()) {
@@ -126,7 +121,7 @@ int main(int argc, char **argv) {
     if (gpus == 0) return restart_on_simulator(argv);
     if (ranks == 0) ranks = gpus > 1 ? gpus : 4;
     if (ranks > gpus) rig_restart_under_mps(argc, argv);
-    printf("%d ranks on %d of %d GPUs.\n", ranks, ranks < gpus ? ranks : gpus, gpus);
+    printf("Ranks: %d. GPUs in use: %d of %d.\n", ranks, ranks < gpus ? ranks : gpus, gpus);
   }
 
   work_out_on_cpu(ranks);

@@ -136,6 +136,17 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice device,
+                                 CUdevice peer) {
+  SIM_CALL();
+  SIM_REQUIRE(exists(device) && exists(peer) && device != peer, INVALID_DEVICE);
+  if (attribute != CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED) {
+    sim_fault("link attribute %d is not simulated", (int)attribute);
+  }
+  *value = sim_can_access_peer(gpu_of(device), gpu_of(peer)) && !sim_world->machine.pcie;
+  return CUDA_SUCCESS;
+}
+
 // ---- Contexts
 // ------------------------------------------------------------------------------------
 

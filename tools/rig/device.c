@@ -32,6 +32,18 @@ int rig_device_count(void) {
   return count;
 }
 
+rig_link rig_link_between(int device, int peer) {
+  CUdevice from = 0;
+  CUdevice to = 0;
+  int has = 0;
+  RIG_CU(DeviceGet, &from, device);
+  RIG_CU(DeviceGet, &to, peer);
+  RIG_CU(DeviceCanAccessPeer, &has, from, to);
+  if (!has) return RIG_NO_LINK;
+  RIG_CU(DeviceGetP2PAttribute, &has, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, from, to);
+  return has ? RIG_NVLINK : RIG_PCIE;
+}
+
 void rig_use_device(int device) {
   CUdevice handle = 0;
   CUcontext context = NULL;

@@ -11,6 +11,7 @@
   ALLSUM_DRIVER_CALLS(X)              \
   X(DeviceGetName, 2000)              \
   X(DeviceCanAccessPeer, 4000)        \
+  X(DeviceGetP2PAttribute, 8000)      \
   X(CtxSetCurrent, 4000)              \
   X(MemGetInfo, 3020)                 \
   X(MemAllocAsync, 11020)             \
@@ -42,6 +43,13 @@ void rig_check_allsum(allsum_status status, const char *call, const char *file, 
 
 // Loads the driver. 0 if there is no driver or no GPU.
 int rig_device_count(void);
+
+// Weakest first.
+typedef enum { RIG_NO_LINK, RIG_PCIE, RIG_NVLINK } rig_link;
+
+// Between two different devices. The driver does not name the link: native atomics stand for
+// NVLink.
+rig_link rig_link_between(int device, int peer);
 
 // Makes the device's primary context current on this thread.
 void rig_use_device(int device);

@@ -40,6 +40,14 @@ int rig_parse_ranks(allsum_text text) {
              ALLSUM_SHOW(text));
 }
 
+int rig_parse_ranks_option(int argc, char **argv, const char *usage) {
+  static const struct option known[] = {
+      {"ranks", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'}, {0}};
+  int ranks = 0;
+  while (rig_next_option(argc, argv, known, usage)) ranks = rig_parse_ranks(allsum_text_of(optarg));
+  return ranks;
+}
+
 void rig_enter_user_folder(void) {
   const char *folder = getenv("BUILD_WORKING_DIRECTORY");
   if (folder && chdir(folder) != 0) rig_refuse("Cannot enter %s", folder);

@@ -14,6 +14,9 @@ __attribute__((format(printf, 1, 2))) _Noreturn void rig_refuse(const char *form
 
 int rig_parse_ranks(allsum_text text);
 
+// The whole command line of a program that takes only --ranks and --help. 0 without --ranks.
+int rig_parse_ranks_option(int argc, char **argv, const char *usage);
+
 // Undoes the change of folder that `bazel run` makes, so that relative paths mean what was typed.
 void rig_enter_user_folder(void);
 

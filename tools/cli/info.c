@@ -1,0 +1,91 @@
+// allsum-info: see docs/tuning.md.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/cli/machine.h"
+#include "tools/cli/sizes.h"
+#include "tools/cli/workload.h"
+#include "tools/rig/backend.h"
+#include "tools/rig/options.h"
+#include "tools/rig/program.h"
+
+static const char usage[] =
+    "Usage: allsum-info [--ranks N]\n"
+    "Prints the GPUs, their links and the method that each size would get, and runs a self-test.\n"
+    "It obeys CUDA_VISIBLE_DEVICES and allsum's variables, such as ALLSUM_PROFILE.\n"
+    "\n"
+    "  --ranks N   1 to 16; default: one for each GPU, and at least 2\n";
+
+enum { MOST_TOKENS = 4096, DEADLINE_S = 120, TIMEOUT_MS = 20000, COLUMN = 22 };
+
+static void print_choice(const workload *load, int work, size_t tokens) {
+  char choice[64] = "does not fit";
+  allsum_plan plan;
+  if (workload_plan(load, (workload_call){.work = work, .tokens = tokens}, &plan)) {
+    int length = snprintf(choice, sizeof choice, "%s %s", allsum_algorithm_name(plan.algorithm),
+                          allsum_transfer_name(plan.transfer));
+    if (plan.launches > 1) {
+      (void)snprintf(choice + length, sizeof choice - (size_t)length, " x%zu", plan.launches);
+    }
+  }
+  printf("  %-*s", work + 1 < ALLSUM_WORKS ? COLUMN : 0, choice);
+}
+
+static void print_choices(const workload *load, const allsum_comm *comm) {
+  allsum_info info = ALLSUM_INFO_INIT;
+  RIG_OK(allsum_comm_info(comm, &info));
+  printf("\n%d ranks, %d to a GPU; up to %d blocks a launch; %s of workspace\n", info.size,
+         info.ranks_per_gpu, info.max_blocks, size_as_text(info.workspace_bytes).text);
+  printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, WORKLOAD_HIDDEN,
+         "size");
+  for (int work = 0; work < ALLSUM_WORKS; work++) {
+    printf("  %-*s", work + 1 < ALLSUM_WORKS ? COLUMN : 0, allsum_work_name(work));
+  }
+  for (size_t tokens = 1; tokens <= MOST_TOKENS; tokens *= 2) {
+    printf("\n  %7s", size_as_text(tokens * WORKLOAD_TOKEN_BYTES).text);
+    for (int work = 0; work < ALLSUM_WORKS; work++) print_choice(load, work, tokens);
+  }
+  printf("\n");
+}
+
+// Returns how many calls it checked.
+static int test_all_methods(workload *load, size_t tokens) {
+  int checked = 0;
+  for (int work = 0; work < ALLSUM_WORKS; work++) {
+    for (int method = 0; method < WORKLOAD_METHODS; method++) {
+      workload_call call = {work, workload_methods[method], tokens};
+      allsum_plan plan;
+      if (!workload_plan(load, call, &plan)) continue;
+      workload_verify(load, call);
+      checked++;
+    }
+  }
+  return checked;
+}
+
+static int run_rank(rig_rank *self, void *unused) {
+  (void)unused;
+  allsum_config config = ALLSUM_CONFIG_INIT;
+  config.timeout_ms = TIMEOUT_MS;
+  allsum_comm *comm = rig_comm(self, &config);
+  workload *load = workload_open(self, comm, MOST_TOKENS);
+  if (self->rank == 0) print_choices(load, comm);
+  int checked = test_all_methods(load, 1) + test_all_methods(load, rig_is_simulated() ? 3 : 200);
+  workload_close(load);
+  if (self->rank == 0) printf("\nChecked %d calls bit for bit against the CPU.\n", checked);
+  return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+  int ranks = rig_parse_ranks_option(argc, argv, usage);
+  (void)setvbuf(stdout, NULL, _IOLBF, 0);
+  rig_enter_user_folder();
+
+  int gpus = machine_require_gpus();
+  if (ranks == 0) ranks = machine_default_ranks(gpus);
+  if (ranks > gpus) rig_restart_under_mps(argc, argv);
+  machine_print();
+  bool passed = rig_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) == 0;
+  printf("Self-test of %d ranks: %s\n", ranks, passed ? "passed" : "FAILED");
+  return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,12 @@
+// Replaces a file all at once, or leaves it as it was.
+#ifndef ALLSUM_CLI_SAVE_H
+#define ALLSUM_CLI_SAVE_H
+
+#include "allsum.h"
+
+// Finds the usual reasons why save_text would fail, before long work is spent on the text.
+allsum_status save_check(const char *path);
+
+allsum_status save_text(const char *path, const char *text);
+
+#endif  // ALLSUM_CLI_SAVE_H
