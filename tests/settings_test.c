@@ -132,6 +132,8 @@ TEST(profiles, that_are_bad_are_refused_with_their_line) {
   static const char *const bad[][2] = {
       {"", "line 1: the profile is empty"},
       {"allsum-profile 2\n", "line 1: expected \"allsum-profile 1\""},
+      {"allsum-profile 1\r# any line end\r\n8 layernorm", "line 3: expected all_reduce"},
+      {HEADING "8\xC2\xA0rmsnorm", "found \"8\\xC2\\xA0rmsnorm\""},
       {HEADING "17 rmsnorm one_shot push max", "line 3: expected a number of ranks"},
       {HEADING "8,rmsnorm,one_shot,push,max", "line 3: expected a number of ranks"},
       {HEADING "2 layernorm one_shot push max", "line 3: expected all_reduce or rmsnorm"},

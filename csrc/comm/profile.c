@@ -11,7 +11,7 @@
 #include "csrc/comm/tuning.h"
 #include "csrc/ipc/error.h"
 
-enum { MOST_PROFILE_BYTES = 256 << 10 };
+enum { MOST_PROFILE_BYTES = 256 << 10, SHOWN_BYTES = 60 };
 
 // The rules read so far for one number of ranks and kind of work.
 typedef struct {
@@ -28,9 +28,15 @@ typedef struct {
   series series[ALLSUM_MAX_RANKS][ALLSUM_WORKS];
 } reader;
 
+// Escapes all but printable ASCII: a no-break space or a NUL would hide the cause.
 static allsum_status unexpected(const reader *state, allsum_text found, const char *expected) {
-  return ALLSUM_REFUSE("line %d: expected %s, but found \"%.*s\"", state->line, expected,
-                       ALLSUM_SHOW(found));
+  char shown[SHOWN_BYTES + sizeof "\\xFF"] = "";
+  for (size_t i = 0, used = 0; i < found.length && used < SHOWN_BYTES; i++) {
+    unsigned char c = (unsigned char)found.start[i];
+    bool printable = c >= ' ' && c <= '~';
+    used += (size_t)snprintf(shown + used, sizeof shown - used, printable ? "%c" : "\\x%02X", c);
+  }
+  return ALLSUM_REFUSE("line %d: expected %s, but found \"%s\"", state->line, expected, shown);
 }
 
 static allsum_status read_heading(reader *state, allsum_text line) {
@@ -119,7 +125,7 @@ allsum_status allsum_parse_profile(allsum_tuning *tuning, int ranks, allsum_text
   }
   reader state = {.tuning = *tuning, .ranks = ranks};
   while (profile.length) {
-    allsum_text whole_line = allsum_take_until(&profile, '\n');
+    allsum_text whole_line = allsum_take_line(&profile);
     allsum_text line = allsum_trim(allsum_take_until(&whole_line, '#'));
     state.line++;
     if (line.length == 0) continue;

@@ -9,6 +9,7 @@ typedef struct {
 } unit;
 
 static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+static bool ends_line(char c) { return c == '\r' || c == '\n'; }
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static allsum_text take(allsum_text *rest, size_t length) {
@@ -32,6 +33,19 @@ allsum_text allsum_take_word(allsum_text *rest) {
   size_t length = 0;
   while (length < rest->length && !is_space(rest->start[length])) length++;
   return take(rest, length);
+}
+
+static void skip(allsum_text *rest, char c) {
+  if (rest->length && rest->start[0] == c) take(rest, 1);
+}
+
+allsum_text allsum_take_line(allsum_text *rest) {
+  size_t length = 0;
+  while (length < rest->length && !ends_line(rest->start[length])) length++;
+  allsum_text line = take(rest, length);
+  skip(rest, '\r');
+  skip(rest, '\n');
+  return line;
 }
 
 allsum_text allsum_take_until(allsum_text *rest, char separator) {

@@ -20,6 +20,7 @@ allsum_text allsum_trim(allsum_text text);
 
 // Each removes what it returns from `rest`.
 allsum_text allsum_take_word(allsum_text *rest);
+allsum_text allsum_take_line(allsum_text *rest);  // ended by LF, CR LF or CR
 allsum_text allsum_take_until(allsum_text *rest, char separator);
 
 // '-' counts as '_'.
