@@ -23,8 +23,7 @@ enum { ELEMENT_BYTES = 2, WORKSPACE_BYTES = 32 << 20, REPLAYS = 15, DEADLINE_S =
 // Rounding in another order stays well below this, and a lost rank far above.
 static const double max_relative_difference = 0.05;
 
-// ---- cuBLAS, loaded at run time so that building needs no more than the compiler
-// -----------------
+// ---- cuBLAS, loaded at run time so that building needs no more than the compiler ----------------
 
 enum { CUBLAS_OP_N = 0, CUBLAS_OP_T = 1, BF16 = 14, COMPUTE_32F = 68, GEMM_DEFAULT = -1 };
 
@@ -63,8 +62,7 @@ static void load_cublas(const bench_world *world) {
   check_cublas(cublas.SetSmCountTarget(cublas.handle, world->sms));
 }
 
-// ---- The model
-// -----------------------------------------------------------------------------------
+// ---- The model ----------------------------------------------------------------------------------
 
 typedef struct {
   void *weights;  // `outputs` rows of `inputs`
@@ -152,8 +150,7 @@ static void enqueue_step(const model_shard *model, const bench_contender *conten
   }
 }
 
-// ---- The comparison
-// ------------------------------------------------------------------------------
+// ---- The comparison -----------------------------------------------------------------------------
 
 // Returns the step's output, for the caller to free.
 static void *time_step(model_shard *model, const char *name, const bench_contender *contender) {

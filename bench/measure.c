@@ -10,7 +10,7 @@
 #include "bench/local.h"
 #include "bench/tensors.h"
 
-enum { MAX_PROBES = 64, TRIAL_DEADLINE_S = 30, LARGE_BYTES = 16 << 20 };
+enum { MAX_PROBES = 64, TRIAL_DEADLINE_S = 10, LARGE_BYTES = 16 << 20 };
 
 typedef struct {
   int calls;

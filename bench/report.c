@@ -8,8 +8,7 @@
 
 enum { MAX_COLUMNS = 256, MIN_WIDTH = 8 };
 
-// ---- Comparisons
-// ---------------------------------------------------------------------------------
+// ---- Comparisons --------------------------------------------------------------------------------
 
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
@@ -80,8 +79,7 @@ static void add_name(name_set *names, const char *name) {
   if (names->count < MAX_COLUMNS) names->at[names->count++] = name;
 }
 
-// ---- Tables
-// --------------------------------------------------------------------------------------
+// ---- Tables -------------------------------------------------------------------------------------
 
 static int width_of(const char *name) {
   return strlen(name) > MIN_WIDTH ? (int)strlen(name) : MIN_WIDTH;
@@ -147,8 +145,7 @@ void bench_print_tables(const bench_results *results, int ranks) {
   }
 }
 
-// ---- Summary
-// -------------------------------------------------------------------------------------
+// ---- Summary ------------------------------------------------------------------------------------
 
 enum { PLAIN = 1, FUSED = 2 };
 

@@ -32,7 +32,10 @@ cc_test(
     srcs = ["machines_test.c"],
     linkopts = ["-Wl,--wrap=allsum_version"],
     shard_count = 2,
-    tags = ["sanitize"],
+    tags = [
+        "sanitize",
+        "tsan",
+    ],
     deps = [
         ":suite",
         "//tests/harness:sim",

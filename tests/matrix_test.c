@@ -48,8 +48,7 @@ static void run_core(rig_rank *self) {
 TEST(matrix, core_on_2_ranks) { on_ranks(2, run_core); }
 TEST(matrix, core_on_4_ranks) { on_ranks(4, run_core); }
 
-// ---- The rest: every pair of values of any two factors, on each number of ranks
-// ------------------
+// ---- The rest: every pair of values of any two factors, on each number of ranks -----------------
 
 static const size_t hiddens[] = {256, 1024, 2048, 2880, 4096, 5120, 7168, 8192, 16384, 1237};
 static const unsigned fusions[] = {PLAIN,

@@ -28,8 +28,7 @@ int block_width(size_t packets) {
   return threads;
 }
 
-// ---- Push
-// ----------------------------------------------------------------------------------------
+// ---- Push ---------------------------------------------------------------------------------------
 
 enum { kOneShot, kTwoShot, kFirstFused };
 const char *const push_variants[] = {"1shot_push",
@@ -79,6 +78,11 @@ bench_outcome run_plain(const bench_call &call, bool two_shot, bench_pdl pdl) {
   if (two_shot) threads = std::max(threads, 32 * int(divide_up(kRanks - 1, world.sms)));
   auto kernel = two_shot ? sglang::all_reduce_2shot_push_kernel<T, kRanks, true>
                          : sglang::all_reduce_1shot_push_kernel<T, kRanks, true>;
+  // Under PDL, ranks that share a GPU have hung with blocks that fill an SM alone.
+  if (pdl != BENCH_PDL_OFF &&
+      resident_blocks(world, kernel, threads, BENCH_PDL_EARLY) < world.sms) {
+    threads /= 2;
+  }
   launch(world, kernel, world.sms, threads, pdl, params);
   return BENCH_SUM_IN_OUTPUT;
 }
@@ -146,8 +150,7 @@ bench_outcome run_push(const bench_call *call, int variant, bench_pdl pdl) {
   });
 }
 
-// ---- Pull
-// ----------------------------------------------------------------------------------------
+// ---- Pull ---------------------------------------------------------------------------------------
 
 const char *const pull_variants[] = {"1shot_pull", "2shot_pull", nullptr};
 

@@ -63,8 +63,7 @@ allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, cons
   return finish(comm, allsum_meet_by_path(&(*comm)->board, rank, size, path, job), config);
 }
 
-// ---- All ranks in one process: each gets a thread for the length of init
-// -------------------------
+// ---- All ranks in one process: each gets a thread for the length of init ------------------------
 
 static void *set_up_peer(void *comm) {
   (void)allsum_comm_set_up(comm, ALLSUM_OK);  // rank 0 gets the same result

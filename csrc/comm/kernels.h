@@ -22,12 +22,13 @@ typedef struct {
   int depth;
 } allsum_variant;
 
-#define ALLSUM_ALL_VARIANTS(X)                                                   \
-  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X)                                               \
-  ALLSUM_WIDE_VARIANT(X, push_one_shot) ALLSUM_PUSH_TWO_SHOT_VARIANTS(X)         \
-      ALLSUM_WIDE_VARIANT(X, push_two_shot) ALLSUM_PULL_ONE_SHOT_VARIANTS(X)     \
-          ALLSUM_WIDE_VARIANT(X, pull_one_shot) ALLSUM_PULL_TWO_SHOT_VARIANTS(X) \
-              ALLSUM_WIDE_VARIANT(X, pull_two_shot)
+// clang-format off
+#define ALLSUM_ALL_VARIANTS(X)                                            \
+  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_one_shot)  \
+  ALLSUM_PUSH_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_two_shot)  \
+  ALLSUM_PULL_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_one_shot)  \
+  ALLSUM_PULL_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_two_shot)
+// clang-format on
 
 #define ALLSUM_VARIANT_INDEX(exchange, ranks, depth) ALLSUM_VARIANT_##exchange##_##ranks##_##depth,
 enum { ALLSUM_ALL_VARIANTS(ALLSUM_VARIANT_INDEX) ALLSUM_VARIANTS };

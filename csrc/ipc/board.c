@@ -164,8 +164,7 @@ void allsum_board_close(allsum_board *board) {
   if (board->page) unmap(board);
 }
 
-// ---- Rounds
-// --------------------------------------------------------------------------------------
+// ---- Rounds -------------------------------------------------------------------------------------
 
 static bool is_complete(const allsum_board *board, uint64_t arrivals, uint64_t round) {
   return (arrivals & ((1ULL << CULPRIT_SHIFT) - 1)) >= round * (uint64_t)board->size;
@@ -225,8 +224,7 @@ int allsum_board_gather(void *user, const void *mine, void *all, size_t bytes) {
   return ALLSUM_OK;
 }
 
-// ---- Records, alarms and locks
-// -------------------------------------------------------------------
+// ---- Records, alarms and locks ------------------------------------------------------------------
 
 static off_t record_offset(int rank) { return (off_t)(1 + rank) * ALLSUM_RECORD_BYTES; }
 

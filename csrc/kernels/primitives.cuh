@@ -26,8 +26,7 @@ struct FloatPair {
   float low, high;
 };
 
-// ---- Weak accesses: for memory that is private, or ordered by a flag or a kernel boundary
-// --------
+// ---- Weak accesses: for memory that is private, or ordered by a flag or a kernel boundary -------
 
 #define ALLSUM_PACKET_LOAD(name, instruction)                                         \
   ALLSUM_DEVICE Packet name(const Packet *from) {                                     \
@@ -77,8 +76,7 @@ ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
 ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
 
-// ---- Atomics, for this GPU's own memory only: a PCIe link has none
-// --------------------------------
+// ---- Atomics, for this GPU's own memory only: a PCIe link has none ------------------------------
 //
 // ptxas merges a warp's adds to one address, at a cost to a thread that adds alone. Both avoid
 // that.
@@ -99,8 +97,7 @@ ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) {
                : "memory");
 }
 
-// ---- Waiting
-// -------------------------------------------------------------------------------------
+// ---- Waiting ------------------------------------------------------------------------------------
 
 // Call after each poll that failed. True about once a millisecond: time for the slow checks.
 ALLSUM_DEVICE bool spin(uint32_t &polls) { return ++polls % 2048 == 0; }
@@ -130,8 +127,7 @@ ALLSUM_DEVICE void pdl_wait() {
 // Once every block has called this or ended, the next kernel may start.
 ALLSUM_DEVICE void pdl_trigger() { ALLSUM_SM90_ASM("griddepcontrol.launch_dependents;"); }
 
-// ---- Warps and blocks
-// ----------------------------------------------------------------------------
+// ---- Warps and blocks ---------------------------------------------------------------------------
 
 // The block's one uninitialised object of this type.
 template <class T>
@@ -175,8 +171,7 @@ ALLSUM_DEVICE void sync_warps(uint32_t id, uint32_t threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
-// ---- Clusters of two or more blocks, along x
-// -----------------------------------------------------
+// ---- Clusters of two or more blocks, along x ----------------------------------------------------
 
 // Sets up an mbarrier for one arrival a phase. The cluster barrier then publishes it.
 ALLSUM_DEVICE void mbarrier_init_cluster(uint64_t *mbarrier) {

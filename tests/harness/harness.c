@@ -1,6 +1,7 @@
 #include "tests/harness/harness.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +18,9 @@ void check_error(allsum_status got, allsum_status wanted, const char *words, con
 
 static int run_body(rig_rank *self, void *body) {
   test_on_rank(rig_fail);
+  // Freed images stay in the heap, or each trial would spend most of its time on page faults.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, INT_MAX);
   (*(rank_body *)body)(self);
   return 0;
 }

@@ -9,8 +9,7 @@
 typedef struct sim_actor sim_actor;
 typedef bool (*sim_condition)(const void *arg);
 
-// ---- Lifetime
-// ------------------------------------------------------------------------------------
+// ---- Lifetime -----------------------------------------------------------------------------------
 
 void sim_baton_begin(void);
 void sim_baton_end(void);
@@ -32,8 +31,7 @@ void sim_pass_baton(void);
 
 bool sim_is_actor(void);
 
-// ---- Waiting
-// -------------------------------------------------------------------------------------
+// ---- Waiting ------------------------------------------------------------------------------------
 
 // Takes exactly this long.
 void sim_spend(uint64_t nanoseconds);

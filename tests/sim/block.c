@@ -33,8 +33,7 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
   return block;
 }
 
-// ---- Shared memory
-// -------------------------------------------------------------------------------
+// ---- Shared memory ------------------------------------------------------------------------------
 
 // An object has one offset in all the grid's blocks, which it gets when a thread first asks for it.
 static size_t place_shared_object(sim_grid *grid, size_t bytes) {
@@ -60,8 +59,7 @@ void *sim_shared_object(const void *tag, size_t bytes) {
   sim_kernel_fault("more than %d shared objects", SIM_MAX_SHARED_OBJECTS);
 }
 
-// ---- Shuffles
-// ------------------------------------------------------------------------------------
+// ---- Shuffles -----------------------------------------------------------------------------------
 
 float sim_shuffle_xor(float value, int lane_mask) {
   sim_warp *warp = sim_self->warp;
@@ -78,8 +76,7 @@ float sim_shuffle_xor(float value, int lane_mask) {
   return values[(lane ^ (uint32_t)lane_mask) % SIM_WARP];
 }
 
-// ---- Barriers
-// ------------------------------------------------------------------------------------
+// ---- Barriers -----------------------------------------------------------------------------------
 
 // A barrier of the whole block does not wait for threads that have exited.
 static bool open_if_full(sim_block *block, uint32_t id) {

@@ -26,8 +26,7 @@ static sim_cluster *own_cluster(void) {
   return sim_self->block->cluster;
 }
 
-// ---- The cluster barrier, which does not wait for threads that have exited
-// -----------------------
+// ---- The cluster barrier, which does not wait for threads that have exited ----------------------
 
 static void end_phase_if_full(sim_cluster *cluster) {
   if (!cluster->arrived || cluster->arrived < cluster->live_threads) return;
@@ -60,8 +59,7 @@ void sim_leave_cluster(void) {
   end_phase_if_full(cluster);
 }
 
-// ---- mbarriers
-// -----------------------------------------------------------------------------------
+// ---- mbarriers ----------------------------------------------------------------------------------
 
 // The address in `block` of an object in this block's shared memory.
 static void *counterpart(sim_block *block, const void *object, size_t bytes) {
@@ -104,8 +102,7 @@ void sim_mbarrier_wait(uint64_t *mbarrier, uint32_t parity) {
   while (state->parity == parity) sim_park(SIM_WAIT_MBARRIER);
 }
 
-// ---- st.async
-// ------------------------------------------------------------------------------------
+// ---- st.async -----------------------------------------------------------------------------------
 
 static void deliver_one(void) {
   uint32_t index = sim_random(in_flight_count);

@@ -23,8 +23,7 @@ static bool exists(CUdevice device) { return device >= 0 && device < device_coun
 
 static int gpu_of(CUdevice device) { return contexts[device].viewer.gpu; }
 
-// ---- Devices
-// -------------------------------------------------------------------------------------
+// ---- Devices ------------------------------------------------------------------------------------
 
 // One entry of CUDA_VISIBLE_DEVICES: a number, or a UUID, whose first byte tells our GPUs apart.
 static long named_gpu(const char *entry) {
@@ -147,8 +146,7 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CU
   return CUDA_SUCCESS;
 }
 
-// ---- Contexts
-// ------------------------------------------------------------------------------------
+// ---- Contexts -----------------------------------------------------------------------------------
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
   SIM_CALL();

@@ -33,8 +33,7 @@ static void free_ops(sim_ops *ops) {
   }
 }
 
-// ---- Capture
-// -------------------------------------------------------------------------------------
+// ---- Capture ------------------------------------------------------------------------------------
 
 CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes) {
   if (stream->capture) {
@@ -100,8 +99,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *result) {
   return CUDA_SUCCESS;
 }
 
-// ---- Graphs
-// --------------------------------------------------------------------------------------
+// ---- Graphs -------------------------------------------------------------------------------------
 
 CUresult cuGraphDestroy(CUgraph graph) {
   SIM_CALL();

@@ -24,8 +24,7 @@ struct CUlib_st {
 
 static CUlibrary libraries;
 
-// ---- Libraries
-// -----------------------------------------------------------------------------------
+// ---- Libraries ----------------------------------------------------------------------------------
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options,
                            void **jit_values, unsigned jit_count, CUlibraryOption *options,
@@ -93,8 +92,7 @@ CUresult cuFuncLoad(CUfunction function) {
   return load(function, &context->viewer);
 }
 
-// ---- Launches
-// ------------------------------------------------------------------------------------
+// ---- Launches -----------------------------------------------------------------------------------
 
 static int blocks_per_sm(uint32_t threads) {
   return threads > SIM_MAX_THREADS ? 0 : (int)(SIM_WARPS_PER_SM / sim_warps_in(threads));

@@ -25,8 +25,7 @@ static sim_region *own_region_from(const void *start) {
   return region && region->start == start && region->process == sim_process ? region : NULL;
 }
 
-// ---- Allocation
-// ----------------------------------------------------------------------------------
+// ---- Allocation ---------------------------------------------------------------------------------
 
 static CUresult allocate(int gpu, size_t bytes, CUdeviceptr *address, sim_region **region) {
   SIM_REQUIRE(bytes, INVALID_VALUE);
@@ -107,8 +106,7 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
   }
 }
 
-// ---- IPC
-// -----------------------------------------------------------------------------------------
+// ---- IPC ----------------------------------------------------------------------------------------
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
   SIM_CALL_IN_CONTEXT();
@@ -178,8 +176,7 @@ void sim_release_memory_of(CUcontext context) {
   }
 }
 
-// ---- Host memory
-// ---------------------------------------------------------------------------------
+// ---- Host memory --------------------------------------------------------------------------------
 
 CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
@@ -208,8 +205,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned fl
   return CUDA_SUCCESS;
 }
 
-// ---- Copies. Addresses are checked when a copy runs
-// ----------------------------------------------
+// ---- Copies. Addresses are checked when a copy runs ---------------------------------------------
 
 static sim_op copy_of(void *to, const void *from, size_t bytes) {
   sim_copy copy = {to, from, .width = bytes, .height = 1, .to_device = true, .from_device = true};

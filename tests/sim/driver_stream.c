@@ -13,8 +13,7 @@ struct CUevent_st {
 
 static CUevent all_events;
 
-// ---- Streams
-// -------------------------------------------------------------------------------------
+// ---- Streams ------------------------------------------------------------------------------------
 
 CUresult sim_resolve_stream(CUstream *stream) {
   if (*stream == CU_STREAM_PER_THREAD) sim_fault("the per-thread stream is not simulated");
@@ -70,8 +69,7 @@ CUresult cuStreamQuery(CUstream stream) {
   return CUDA_ERROR_NOT_READY;
 }
 
-// ---- Events
-// --------------------------------------------------------------------------------------
+// ---- Events -------------------------------------------------------------------------------------
 
 static CUresult check_event(CUevent event) {
   SIM_REQUIRE(event, INVALID_HANDLE);

@@ -45,8 +45,7 @@ bool sim_grid_is_complete(const sim_grid *grid) {
   return true;
 }
 
-// ---- Residency
-// -----------------------------------------------------------------------------------
+// ---- Residency ----------------------------------------------------------------------------------
 
 static sim_residents cluster_footprint(const sim_launch *launch) {
   uint32_t warps = sim_warps_in(sim_volume(launch->block_size));
@@ -127,8 +126,7 @@ bool sim_admit_blocks(void) {
   return false;
 }
 
-// ---- Programmatic dependent launch
-// ---------------------------------------------------------------
+// ---- Programmatic dependent launch --------------------------------------------------------------
 
 static void trigger(sim_block *block) {
   block->grid->triggered += !block->triggered;
@@ -155,8 +153,7 @@ void sim_grid_predecessors_done(sim_grid *grid) {
   sim_wake_grid(grid, SIM_WAIT_PDL);
 }
 
-// ---- Stores in flight
-// ----------------------------------------------------------------------------
+// ---- Stores in flight ---------------------------------------------------------------------------
 
 // Returns whether any are left.
 static bool trickle(sim_link *stores, uint32_t dice) {

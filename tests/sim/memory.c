@@ -48,8 +48,7 @@ void sim_memory_end(void) {
 
 bool sim_is_device_address(const void *address) { return offset_of(address) < SIM_ARENA_BYTES; }
 
-// ---- Contents
-// ------------------------------------------------------------------------------------
+// ---- Contents -----------------------------------------------------------------------------------
 
 static void touch(const void *start, size_t bytes) {
   if (!sim_is_device_address(start)) return;
@@ -83,8 +82,7 @@ void sim_announce_change(const sim_region *region) {
   }
 }
 
-// ---- Allocations
-// ---------------------------------------------------------------------------------
+// ---- Allocations --------------------------------------------------------------------------------
 
 static bool is_taken(uint32_t granule) {
   uint32_t first = table->first_granule[granule];
@@ -144,8 +142,7 @@ void sim_close_imports_of(int process) {
   }
 }
 
-// ---- Host memory
-// ---------------------------------------------------------------------------------
+// ---- Host memory --------------------------------------------------------------------------------
 
 static sim_region *host_region_overlapping(const char *start, size_t bytes) {
   for (sim_region *region = host_regions; region < host_regions + host_region_count; region++) {
@@ -173,8 +170,7 @@ sim_region *sim_register_host(void *start, size_t bytes) {
 
 void sim_unregister_host(sim_region *region) { region->live = false; }
 
-// ---- Access
-// --------------------------------------------------------------------------------------
+// ---- Access -------------------------------------------------------------------------------------
 
 static sim_region *last_owner(const void *address) {
   return &table->regions[table->first_granule[offset_of(address) / GRANULE]];

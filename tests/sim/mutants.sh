@@ -71,6 +71,6 @@ mutate 'one buffer in place of two' launch.cuh \
 
 mutate 'the norm drops a partial warp' epilogue.cuh \
   'squares[p] = sum_of_squares' \
-  'squares[p] = tile.room + lane_index() < (p + 1) * kWarp ? 0 : sum_of_squares'
+  'squares[p] = norm.output.tile.room + lane_index() < (p + 1) * kWarp ? 0 : sum_of_squares'
 
 ((failures == 0))

@@ -46,8 +46,7 @@ struct FloatPair {
   float low, high;
 };
 
-// ---- Global memory
-// -------------------------------------------------------------------------------
+// ---- Global memory ------------------------------------------------------------------------------
 
 // Not inlined, or each call site would get a stack slot for the sanitizers to guard.
 #define SIM_ACCESS [[gnu::noinline, maybe_unused]] static
@@ -87,8 +86,7 @@ ALLSUM_DEVICE void add_relaxed_gpu(uint32_t *to, uint32_t value) {
   sim_atomic_add(to, value, UINT32_MAX);
 }
 
-// ---- Waiting
-// -------------------------------------------------------------------------------------
+// ---- Waiting ------------------------------------------------------------------------------------
 
 ALLSUM_DEVICE bool spin(uint32_t &polls) {
   ++polls;
@@ -99,8 +97,7 @@ ALLSUM_DEVICE uint64_t clock_ns() { return sim_clock(); }
 ALLSUM_DEVICE void pdl_wait() { sim_pdl_wait(); }
 ALLSUM_DEVICE void pdl_trigger() { sim_pdl_trigger(); }
 
-// ---- Warps, blocks and clusters
-// ------------------------------------------------------------------
+// ---- Warps, blocks and clusters -----------------------------------------------------------------
 
 template <class T>
 ALLSUM_DEVICE T &shared_memory() {
@@ -145,8 +142,7 @@ ALLSUM_DEVICE void store_async_cluster(uint32_t block, float *to, float value, u
   sim_store_async(block, to, value, mbarrier);
 }
 
-// ---- Arithmetic
-// ----------------------------------------------------------------------------------
+// ---- Arithmetic ---------------------------------------------------------------------------------
 
 ALLSUM_DEVICE float float_from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 ALLSUM_DEVICE uint32_t bits_from_float(float value) { return __builtin_bit_cast(uint32_t, value); }

@@ -19,8 +19,7 @@ CUstream sim_new_stream(const sim_viewer *viewer) {
 
 CUstream sim_first_stream(void) { return all_streams; }
 
-// ---- The host's side
-// -----------------------------------------------------------------------------
+// ---- The host's side ----------------------------------------------------------------------------
 
 sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
   sim_op *copy = sim_new(sizeof *copy + bytes);
@@ -73,8 +72,7 @@ void sim_wait_for_gpu(const sim_viewer *viewer, const char *call) {
   }
 }
 
-// ---- The engine's side
-// ---------------------------------------------------------------------------
+// ---- The engine's side --------------------------------------------------------------------------
 
 static sim_region *reach(const sim_viewer *viewer, const void *address, size_t bytes) {
   sim_region *region = NULL;

@@ -14,8 +14,7 @@ enum {
   SIM_FAULT = 99,  // the result of every process that was alive when one broke a rule
 };
 
-// ---- Before a run
-// --------------------------------------------------------------------------------
+// ---- Before a run -------------------------------------------------------------------------------
 
 // A field left at zero takes the default that its comment ends with.
 typedef struct {
@@ -40,8 +39,7 @@ typedef struct {
 // Describes the machine of all later runs. NULL restores the defaults.
 void sim_use(const sim_machine *machine);
 
-// ---- Inside a simulated process
-// ------------------------------------------------------------------
+// ---- Inside a simulated process -----------------------------------------------------------------
 
 // Makes this process's `nth` driver call from now fail, counted from 1. With a `name`, such as
 // "cuMemAlloc", only calls of that name count. An `nth` of 0 cancels it.
@@ -67,8 +65,7 @@ typedef struct {
 
 sim_resources sim_live_resources(void);
 
-// ---- During or after a run
-// -----------------------------------------------------------------------
+// ---- During or after a run ----------------------------------------------------------------------
 
 typedef struct {
   uint64_t read;  // polls included

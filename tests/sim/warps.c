@@ -30,8 +30,7 @@ uint64_t sim_nap_end(void) { return nap_end; }
 
 uint64_t sim_next_slow_check(void) { return next_slow_check; }
 
-// ---- Waking
-// --------------------------------------------------------------------------------------
+// ---- Waking -------------------------------------------------------------------------------------
 
 static void schedule(sim_warp *warp) {
   if (warp->scheduled || !warp->ready) return;
@@ -68,8 +67,7 @@ static void wake_pollers(void) {
   for (sim_grid *grid = sim_grids; grid; grid = grid->next) sim_wake_grid(grid, SIM_WAIT_POLL);
 }
 
-// ---- Running
-// -------------------------------------------------------------------------------------
+// ---- Running ------------------------------------------------------------------------------------
 
 static sim_fiber *select_lane(sim_warp *warp) {
   uint32_t rotated = warp->ready >> first_lane | warp->ready << (-first_lane % SIM_WARP);
@@ -163,8 +161,7 @@ void sim_run_warps(void) {
   sim_deliver_async_stores(true);
 }
 
-// ---- Waiting for memory and for time
-// -------------------------------------------------------------
+// ---- Waiting for memory and for time ------------------------------------------------------------
 
 static void park_until_news(void) {
   if (next_slow_check == SIM_NEVER) next_slow_check = sim_world->now + SIM_MILLISECOND;

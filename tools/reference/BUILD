@@ -4,6 +4,12 @@ cc_library(
     name = "reference",
     srcs = ["reference.c"],
     hdrs = ["reference.h"],
+    # The tests spend most of their time here. These let the element accessors inline and vectorise.
+    copts = [
+        "-O3",
+        "-fno-semantic-interposition",
+        "-fno-trapping-math",
+    ],
     linkopts = ["-lm"],
     visibility = ["//visibility:public"],
     deps = ["//include:allsum_h"],

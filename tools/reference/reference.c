@@ -75,10 +75,18 @@ static uint64_t scramble(uint64_t x) {
   return x ^ (x >> 32);
 }
 
+// Past a pool of fresh values, runs are copied from random places in it, which is much quicker.
 void ref_fill_random(allsum_dtype dtype, void *array, size_t count, uint64_t seed) {
+  enum { POOL = 1 << 15, RUN = 251 };
   uint64_t start = scramble(seed + 1);
-  for (size_t i = 0; i < count; i++) {
+  size_t element = ref_element_bytes(dtype);
+  for (size_t i = 0; i < count && i < POOL; i++) {
     ref_set(dtype, array, i, (float)(int32_t)scramble(start + i) * 0x1.FCp-32F);
+  }
+  for (size_t i = POOL; i < count; i += RUN) {
+    memcpy((char *)array + i * element,
+           (char *)array + scramble(start + i) % (POOL - RUN) * element,
+           (count - i < RUN ? count - i : RUN) * element);
   }
 }
 
@@ -86,10 +94,15 @@ void ref_fill_random(allsum_dtype dtype, void *array, size_t count, uint64_t see
 float ref_rsqrt(float x) { return (float)(1.0 / sqrt((double)x)); }
 
 void ref_sum(allsum_dtype dtype, int ranks, const void *const *inputs, size_t count, void *sum) {
-  for (size_t i = 0; i < count; i++) {
-    float total = ref_get(dtype, inputs[0], i);
-    for (int rank = 1; rank < ranks; rank++) total += ref_get(dtype, inputs[rank], i);
-    ref_set(dtype, sum, i, total);
+  enum { RUN = 1024 };
+  float totals[RUN];
+  for (size_t first = 0; first < count; first += RUN) {
+    size_t run = count - first < RUN ? count - first : RUN;
+    for (size_t i = 0; i < run; i++) totals[i] = ref_get(dtype, inputs[0], first + i);
+    for (int rank = 1; rank < ranks; rank++) {
+      for (size_t i = 0; i < run; i++) totals[i] += ref_get(dtype, inputs[rank], first + i);
+    }
+    for (size_t i = 0; i < run; i++) ref_set(dtype, sum, first + i, totals[i]);
   }
 }
 

@@ -10,8 +10,7 @@ ALLSUM_DEVICE void linger(uint64_t nanoseconds) {
   for (uint64_t start = clock_ns(); clock_ns() - start < nanoseconds;) spin(polls);
 }
 
-// ---- Memory order
-// --------------------------------------------------------------------------------
+// ---- Memory order -------------------------------------------------------------------------------
 
 // Lingers, since the end of a kernel would publish the data too.
 ALLSUM_KERNEL(send_message, litmus_args) {
@@ -75,8 +74,7 @@ ALLSUM_KERNEL(read_own_stores, litmus_args) {
   show(args, threadIdx.x, load_weak(word) == 0x30002U);
 }
 
-// ---- Streams
-// -------------------------------------------------------------------------------------
+// ---- Streams ------------------------------------------------------------------------------------
 
 ALLSUM_KERNEL(produce_late, litmus_args) {
   pdl_trigger();
@@ -93,8 +91,7 @@ ALLSUM_KERNEL(count, litmus_args) { add_relaxed_gpu(&args.mine->seen[0], 1); }
 
 ALLSUM_KERNEL(peek, litmus_args) { show(args, 0, load_weak(args.theirs->data)); }
 
-// ---- Waiting
-// -------------------------------------------------------------------------------------
+// ---- Waiting ------------------------------------------------------------------------------------
 
 ALLSUM_KERNEL(wait_ten_minutes, litmus_args) {
   uint64_t start = clock_ns();
@@ -111,8 +108,7 @@ ALLSUM_KERNEL(meet_all_blocks, litmus_args) {
 
 ALLSUM_KERNEL(split_at_barriers, litmus_args) { sync_warps(1 + threadIdx.x / 32, 64); }
 
-// ---- Blocks and clusters
-// -------------------------------------------------------------------------
+// ---- Blocks and clusters ------------------------------------------------------------------------
 
 struct Words {
   uint32_t word[WORDS];
