@@ -216,10 +216,8 @@ COMM_TEST(driver, a_call_allocates_nothing, 2) {
 
 // The linker routes the library's own calls of allsum_version here.
 static int version_offset;
-int __wrap_allsum_version(void);  // NOLINT(bugprone-reserved-identifier)
-int __wrap_allsum_version(void) {
-  return ALLSUM_VERSION + version_offset;
-}  // NOLINT(bugprone-reserved-identifier)
+int offset_version(void) __asm__("__wrap_allsum_version");
+int offset_version(void) { return ALLSUM_VERSION + version_offset; }
 
 RANK_TEST(driver, ranks_of_different_versions_are_named, 3) {
   allsum_comm *comm = NULL;

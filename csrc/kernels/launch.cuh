@@ -70,8 +70,8 @@ ALLSUM_DEVICE bool keep_waiting(const Args &args, Launch &launch, Wait &wait, ui
 // that.
 template <class K>
 ALLSUM_DEVICE Launch begin_launch(const Args &args) {
-  uint32_t peer = threadIdx.x % ALLSUM_MAX_RANKS;
-  bool watches = threadIdx.y == 0 && threadIdx.x < args.ranks && peer != args.rank;
+  uint32_t peer = min(threadIdx.x, args.ranks - 1);
+  bool watches = threadIdx.y == 0 && threadIdx.x == peer && peer != args.rank;
   uint64_t *theirs = &control_of(args, peer)->headers[0][args.rank];
   Launch launch = {};
   launch.watched = watches ? peer : kNoRank;

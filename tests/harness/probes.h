@@ -15,6 +15,8 @@ typedef struct {
   uint32_t delay_ns;
 } probe_args;
 
+#ifndef __cplusplus
 extern const unsigned char probe_image[];
+#endif
 
 #endif  // ALLSUM_TESTS_HARNESS_PROBES_H
