@@ -27,7 +27,7 @@ int rig_nccl_load(void) {
   RIG_NCCL_CALLS(FILL)
 #undef FILL
   if (!complete) {
-    (void)fprintf(stderr, "%s. Set ALLSUM_NCCL to a libnccl.so.2 of 2.27 or later.\n", dlerror());
+    (void)fprintf(stderr, "%s. Set ALLSUM_NCCL to a libnccl.so.2 of 2.28 or later.\n", dlerror());
     return 0;
   }
   int version = 0;
@@ -64,7 +64,18 @@ ncclComm_t rig_nccl_comm(rig_rank *self) {
 }
 
 ncclDataType_t rig_nccl_dtype(allsum_dtype dtype) {
-  return dtype == ALLSUM_FLOAT16    ? ncclFloat16
-         : dtype == ALLSUM_BFLOAT16 ? ncclBfloat16
-                                    : ncclFloat32;
+  static const ncclDataType_t dtypes[] = {
+      [ALLSUM_FLOAT16] = ncclFloat16, [ALLSUM_BFLOAT16] = ncclBfloat16,
+      [ALLSUM_FLOAT32] = ncclFloat32, [ALLSUM_INT32] = ncclInt32,
+      [ALLSUM_INT64] = ncclInt64,     [ALLSUM_BYTE] = ncclUint8};
+  return dtypes[dtype];
+}
+
+ncclRedOp_t rig_nccl_op(allsum_op op) {
+  static const ncclRedOp_t ops[] = {[ALLSUM_SUM] = ncclSum,
+                                    [ALLSUM_PROD] = ncclProd,
+                                    [ALLSUM_MIN] = ncclMin,
+                                    [ALLSUM_MAX] = ncclMax,
+                                    [ALLSUM_AVG] = ncclAvg};
+  return ops[op];
 }

@@ -21,7 +21,14 @@
   X(MemFree)              \
   X(CommWindowRegister)   \
   X(CommWindowDeregister) \
-  X(AllReduce)
+  X(AllReduce)            \
+  X(AllGather)            \
+  X(ReduceScatter)        \
+  X(Broadcast)            \
+  X(Reduce)               \
+  X(AlltoAll)             \
+  X(Gather)               \
+  X(Scatter)
 
 #define RIG_NCCL_FIELD(name) __typeof__(nccl##name) *(name);
 typedef struct {
@@ -46,5 +53,6 @@ int rig_nccl_load(void);
 ncclComm_t rig_nccl_comm(rig_rank *self);
 
 ncclDataType_t rig_nccl_dtype(allsum_dtype dtype);
+ncclRedOp_t rig_nccl_op(allsum_op op);
 
 #endif  // ALLSUM_RIG_NCCL_H
