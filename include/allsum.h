@@ -327,8 +327,8 @@ typedef struct allsum_norm {
  *
  * All are collective and stream-ordered. They allocate and synchronise nothing, and can be captured
  * in a CUDA graph. Eager calls run in the order they were made, even across streams; the caller
- * orders graphs. If a call fails on the device, every bit of its outputs is set, which is a NaN in
- * all float types, and allsum_comm_status says why. */
+ * orders graphs. If a call fails on the device, every bit of the outputs that it could not finish
+ * is set, which is a NaN in all float types, and allsum_comm_status says why. */
 
 /* output = op(x0, x1, ...) */
 allsum_status allsum_all_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream);
@@ -390,7 +390,7 @@ allsum_status allsum_all_gather_rows(allsum_comm *comm, const allsum_args *args,
 
 /* ---- Several machines ------------------------------------------------------------------------ */
 
-/* Enqueues on `stream` an in-place sum of `shard`, which is device memory, among the ranks that
+/* Enqueues on `stream` an in-place sum of `shard`, which kernels can address, among the ranks that
  * have this rank's number on each node. All must get the same bits. Returns 0 on success. */
 typedef int (*allsum_sum_nodes_fn)(void *user, void *shard, size_t count, allsum_dtype dtype,
                                    allsum_stream stream);
@@ -428,12 +428,13 @@ typedef struct allsum_info {
   allsum_counters two_shot;
   allsum_transport transport; /* peer or host */
   int nodes;
+  const char *why_on_host; /* the pair that failed, if that decided it; the communicator owns it */
 } allsum_info;
 
 /* clang-format off */
 #define ALLSUM_INFO_INIT                                                           \
   {sizeof(allsum_info), 0, 0, 0, 0, 0, 0, 0, NULL, 0, {0, 0, 0, 0}, {0, 0, 0, 0},  \
-   ALLSUM_TRANSPORT_AUTO, 0}
+   ALLSUM_TRANSPORT_AUTO, 0, NULL}
 /* clang-format on */
 
 /* Local. */

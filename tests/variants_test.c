@@ -4,7 +4,7 @@
 #include "tests/harness/harness.h"
 
 // Returns a bit for the variant that the call will use.
-static uint32_t variant_of(const allsum_comm *comm, trial_spec spec) {
+static uint64_t variant_of(const allsum_comm *comm, trial_spec spec) {
   allsum_request request = {
       .method = {spec.algorithm, spec.mode == PUSH ? ALLSUM_PUSH : ALLSUM_PULL},
       .tokens = 1,
@@ -12,12 +12,12 @@ static uint32_t variant_of(const allsum_comm *comm, trial_spec spec) {
       .norm = spec.fusion != PLAIN};
   allsum_route route;
   CHECK_OK(allsum_plan_route(&comm->terms, &request, &route));
-  return 1U << route.grid.variant;
+  return UINT64_C(1) << route.grid.variant;
 }
 
 static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange,
                            trial_spec spec) {
-  uint32_t ran = 0;
+  uint64_t ran = 0;
   for (size_t bytes = 7008; bytes < 64 << 10; bytes *= 2) {
     spec.hidden = bytes / ref_element_bytes(spec.dtype);
     if (ran & variant_of(comm, spec)) continue;
@@ -38,7 +38,7 @@ static void run_variants(rig_rank *self) {
   config.max_blocks = 1;
   config.workspace_bytes = 8 << 20;
   allsum_comm *comm = rig_comm(self, &config);
-  for (allsum_exchange exchange = 0; exchange < ALLSUM_EXCHANGES; exchange++) {
+  for (allsum_exchange exchange = 0; exchange < ALLSUM_EXCHANGE_push_parts; exchange++) {
     for (allsum_dtype dtype = ALLSUM_FLOAT16; dtype <= ALLSUM_FLOAT32; dtype++) {
       trial_spec spec = with_method((trial_spec){.dtype = dtype, .tokens = 1}, (int)exchange);
       check_exchange(self, comm, exchange, spec);

@@ -20,7 +20,8 @@ allsum_status allsum_mem_alloc(allsum_comm *comm, size_t bytes, void **buffer) {
   allsum_buffer *entry = malloc(sizeof *entry);
   allsum_status status = entry ? check_request(comm, bytes, buffer, &pushed)
                                : ALLSUM_FAIL_OS("cannot allocate host memory");
-  allsum_peer_memory memory = {.bytes = bytes, .number = ++comm->buffers_made};
+  allsum_peer_memory memory = {
+      .bytes = bytes, .number = ++comm->buffers_made, .is_private = comm->workspace.is_on_host};
   comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
   status = allsum_peer_memory_alloc(&memory, &comm->board, &comm->device, status);
   if (status == ALLSUM_OK && entry && buffer) {

@@ -1,32 +1,17 @@
-// One all-reduce on its way down: validate -> plan -> launch.
+// One collective on its way down: validate -> plan -> launch.
 #ifndef ALLSUM_COMM_CALL_H
 #define ALLSUM_COMM_CALL_H
 
+#include "csrc/comm/collective.h"
 #include "csrc/comm/comm.h"
-
-// A caller's tensor, in bytes.
-typedef struct {
-  const char *name;
-  char *data;  // NULL if absent
-  size_t rows;
-  size_t row_bytes;
-  size_t stride;
-} allsum_view;
-
-typedef enum {
-  ALLSUM_OUTPUT,
-  ALLSUM_RESIDUAL_OUT,
-  ALLSUM_INPUT,  // the first that is only read
-  ALLSUM_RESIDUAL,
-  ALLSUM_BIAS,  // the first vector
-  ALLSUM_WEIGHT,
-  ALLSUM_PRE_WEIGHT,
-  ALLSUM_OPERANDS,
-} allsum_operand;
+#include "csrc/comm/view.h"
 
 typedef struct {
+  allsum_collective collective;
   const allsum_args *args;
-  const allsum_norm *norm;  // NULL for the plain all-reduce
+  const allsum_norm *norm;  // NULL if the kernel's rows are no tokens
+  bool skips_norm;          // they are, but only for the experts' sake
+  bool owns_rows;           // each rank has its allsum_owned_rows
   allsum_view views[ALLSUM_OPERANDS];
   allsum_request request;
   const allsum_peer_memory *input_buffer;  // under zero copy
@@ -34,21 +19,51 @@ typedef struct {
   uint64_t sharing_digest;  // of where in them the tensors lie
 } allsum_call;
 
-static inline bool allsum_is_dense(const allsum_view *view) {
-  return view->rows == 1 || view->stride == view->row_bytes;
+static inline size_t allsum_element_bytes(allsum_dtype dtype) {
+  return (size_t[]){0, 2, 2, 4, 4, 8, 1}[dtype];
 }
 
-// Fills in the rest of a call that has `args` and `norm`. An empty one gets a request with no
-// tokens.
+static inline const allsum_quant *allsum_quant_of(const allsum_call *call) {
+  return call->norm ? call->norm->quant : NULL;
+}
+
+// ---- Validation ---------------------------------------------------------------------------------
+
+// Fills in the rest of a call that has the first three fields. An empty one gets no tokens.
 allsum_status allsum_validate(const allsum_comm *comm, allsum_call *call);
+
+// Its steps. Options are checked even if the call is empty, and tensors only if it is not.
+allsum_status allsum_check_quant(const allsum_quant *quant, size_t tokens, size_t hidden);
+allsum_status allsum_check_moe(const allsum_moe *moe, size_t tokens);
+allsum_status allsum_view_operands(const allsum_comm *comm, allsum_call *call);
+allsum_status allsum_view_quant(allsum_call *call, size_t rows);
+allsum_status allsum_view_moe(allsum_call *call, allsum_shape tokens);
+
+// ---- Launching ----------------------------------------------------------------------------------
+
+// A run of the dense bytes of the message, or of each part. It starts on a kernel row.
+typedef struct {
+  uint64_t first;
+  uint32_t bytes;
+  uint32_t row_bytes;
+} allsum_chunk;
 
 // Enqueues a planned call, with the communicator's context current.
 allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const allsum_route *route,
                             CUstream stream);
 
-// Has the copy engine stage `bytes` of the input, from dense byte `first` on. Under the norm, rows
-// are padded with zeros to whole packets.
-allsum_status allsum_stage_by_copy(const allsum_call *call, uint64_t first, uint64_t bytes,
-                                   char *staging, CUstream stream);
+// Each fills in its share of a launch's arguments, after `ranks` and the rows. The first returns
+// whether the tensors are whole, aligned packets, and the last the steps that it needs.
+bool allsum_describe_tensors(allsum_kernel_args *args, const allsum_call *call,
+                             const allsum_route *route, allsum_chunk chunk);
+void allsum_describe_quant(allsum_kernel_args *args, const allsum_call *call);
+void allsum_describe_moe(allsum_kernel_args *args, const allsum_call *call);
+uint32_t allsum_describe_parts(allsum_kernel_args *args, const allsum_call *call,
+                               const allsum_route *route, allsum_chunk chunk);
+
+// Has the copy engine stage a chunk of the input. Under the norm, rows are padded with zeros to
+// whole packets.
+allsum_status allsum_stage_by_copy(const allsum_call *call, allsum_chunk chunk, char *staging,
+                                   CUstream stream);
 
 #endif  // ALLSUM_COMM_CALL_H

@@ -2,8 +2,10 @@
 #ifndef ALLSUM_COMM_COMM_H
 #define ALLSUM_COMM_COMM_H
 
+#include "csrc/comm/nodes.h"
 #include "csrc/comm/plan.h"
 #include "csrc/comm/settings.h"
+#include "csrc/ipc/error.h"
 
 // One of allsum_mem_alloc's.
 typedef struct allsum_buffer {
@@ -26,7 +28,9 @@ struct allsum_comm {
   allsum_counters launches[2];  // one-shot, two-shot
   CUevent last_eager_call;
   unsigned long long last_eager_stream;
+  allsum_nodes nodes;
   allsum_settings settings;
+  char why_on_host[ALLSUM_ERROR_TEXT_BYTES];  // empty unless init fell back to host memory
 };
 
 // Collective: takes a communicator whose board is open through the rest of init. `status` is the

@@ -19,8 +19,10 @@ static allsum_status copy_rows(char *to, size_t pitch, const char *from, const a
   return ALLSUM_CU(Memcpy2DAsync, &rectangle, stream);
 }
 
-allsum_status allsum_stage_by_copy(const allsum_call *call, uint64_t first, uint64_t bytes,
-                                   char *staging, CUstream stream) {
+allsum_status allsum_stage_by_copy(const allsum_call *call, allsum_chunk chunk, char *staging,
+                                   CUstream stream) {
+  uint64_t first = chunk.first;
+  uint64_t bytes = chunk.bytes;
   const allsum_view *input = &call->views[ALLSUM_INPUT];
   size_t width = input->row_bytes;
   size_t pitch =

@@ -44,8 +44,8 @@ allsum_grid allsum_grid_for_rows(const allsum_terms *terms, allsum_exchange exch
                                  uint32_t slices) {
   allsum_grid best = {0};
   uint32_t best_rounds = UINT32_MAX;
-  for (uint32_t rest = terms->variants[exchange]; rest && best_rounds > 1; rest &= rest - 1) {
-    int variant = __builtin_ctz(rest);
+  for (uint64_t rest = terms->variants[exchange]; rest && best_rounds > 1; rest &= rest - 1) {
+    int variant = __builtin_ctzll(rest);
     uint32_t depth = (uint32_t)allsum_variants[variant].depth;
     if (depth == ALLSUM_WIDE_DEPTH && best.clusters) break;
     allsum_grid grid = pack(terms, variant, ceil_div(slices, depth));
@@ -55,20 +55,20 @@ allsum_grid allsum_grid_for_rows(const allsum_terms *terms, allsum_exchange exch
       best_rounds = rounds;
     }
   }
-  return spread(terms, best, ceil_div(rows, best_rounds));
+  return best.clusters == 0 ? best : spread(terms, best, ceil_div(rows, best_rounds));
 }
 
 allsum_grid allsum_grid_for_slices(const allsum_terms *terms, allsum_exchange exchange,
                                    uint32_t slices) {
   uint32_t blocks = (uint32_t)terms->blocks[0];
   allsum_grid grid = {.cluster = 1, .teams = 1};
-  uint32_t warps = UINT32_MAX;
-  for (uint32_t rest = terms->variants[exchange]; rest && warps > blocks * ALLSUM_BLOCK_WARPS;
-       rest &= rest - 1) {
-    uint32_t depth = (uint32_t)allsum_variants[__builtin_ctz(rest)].depth;
+  uint32_t warps = slices;
+  for (uint64_t rest = terms->variants[exchange]; rest; rest &= rest - 1) {
+    uint32_t depth = (uint32_t)allsum_variants[__builtin_ctzll(rest)].depth;
     if (depth == ALLSUM_WIDE_DEPTH) break;
-    grid.variant = __builtin_ctz(rest);
+    grid.variant = __builtin_ctzll(rest);
     warps = ceil_div(slices, depth);
+    if (warps <= blocks * ALLSUM_BLOCK_WARPS) break;
   }
   warps = ceil_div(warps, ceil_div(warps, blocks * ALLSUM_BLOCK_WARPS));
   grid.warps = warps > LEAST_WARPS * blocks ? ceil_div(warps, blocks) : least(warps, LEAST_WARPS);

@@ -8,18 +8,22 @@
 allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
   if (!comm) return ALLSUM_REFUSE("comm is NULL");
   ALLSUM_TRY(ALLSUM_CHECK_STRUCT(info, ALLSUM_INFO_INIT));
-  *info = (allsum_info){.struct_size = sizeof *info,
-                        .rank = comm->rank,
-                        .size = comm->terms.ranks,
-                        .device = comm->device.handle,
-                        .numa_node = comm->device.numa_node,
-                        .ranks_per_gpu = comm->ranks_per_gpu,
-                        .max_blocks = comm->terms.blocks[0],
-                        .workspace_bytes = comm->settings.workspace_bytes,
-                        .tuning = comm->terms.tuning.source,
-                        .calls = comm->calls,
-                        .one_shot = comm->launches[0],
-                        .two_shot = comm->launches[1]};
+  *info = (allsum_info){
+      .struct_size = sizeof *info,
+      .rank = comm->rank,
+      .size = comm->terms.ranks,
+      .device = comm->device.handle,
+      .numa_node = comm->device.numa_node,
+      .ranks_per_gpu = comm->ranks_per_gpu,
+      .max_blocks = comm->terms.blocks[0],
+      .workspace_bytes = comm->workspace.memory.bytes,
+      .tuning = comm->terms.tuning.source,
+      .calls = comm->calls,
+      .one_shot = comm->launches[0],
+      .two_shot = comm->launches[1],
+      .transport = comm->workspace.is_on_host ? ALLSUM_TRANSPORT_HOST : ALLSUM_TRANSPORT_PEER,
+      .nodes = comm->nodes.count,
+      .why_on_host = comm->why_on_host};
   return ALLSUM_OK;
 }
 

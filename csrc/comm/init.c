@@ -20,6 +20,7 @@ static allsum_status new_comm(allsum_comm **comm, int rank, int size, const alls
   if (!*comm) return ALLSUM_FAIL_OS("cannot allocate a communicator");
   (*comm)->rank = rank;
   (*comm)->terms.ranks = size;
+  (*comm)->nodes.count = 1;
   // A bad setting must not keep this rank from meeting the others; finish reads them again.
   (void)allsum_read_settings(&(*comm)->settings, config);
   (*comm)->board.deadline = allsum_deadline_in((*comm)->settings.init_timeout_ms);

@@ -7,7 +7,8 @@
 #include "csrc/kernels/layout.h"
 
 extern const unsigned char allsum_image_push_one_shot[], allsum_image_push_two_shot[],
-    allsum_image_pull_one_shot[], allsum_image_pull_two_shot[], allsum_image_probe[];
+    allsum_image_pull_one_shot[], allsum_image_pull_two_shot[], allsum_image_push_parts[],
+    allsum_image_pull_parts[], allsum_image_probe[];
 
 enum { BLOCK_THREADS = ALLSUM_BLOCK_WARPS * ALLSUM_SLICE_PACKETS };
 
@@ -28,10 +29,11 @@ static bool serves(const allsum_variant *variant, int ranks) {
   return variant->ranks == best->ranks;
 }
 
-void allsum_find_variants(uint32_t variants[ALLSUM_EXCHANGES], int ranks) {
-  _Static_assert(ALLSUM_VARIANTS <= 32, "each variant has a bit");
+void allsum_find_variants(uint64_t variants[ALLSUM_EXCHANGES], int ranks) {
+  _Static_assert(ALLSUM_VARIANTS <= 64, "each variant has a bit");
   for (int i = 0; i < ALLSUM_VARIANTS; i++) {
-    if (serves(&allsum_variants[i], ranks)) variants[allsum_variants[i].exchange] |= 1U << i;
+    if (serves(&allsum_variants[i], ranks))
+      variants[allsum_variants[i].exchange] |= UINT64_C(1) << i;
   }
 }
 
@@ -64,30 +66,43 @@ static allsum_status count_resident_blocks(CUfunction function, const allsum_dev
   return ALLSUM_OK;
 }
 
-// The names are those of csrc/kernels/define.cuh.
-static allsum_status load_kernel(allsum_kernels *kernels, const allsum_device *device, int index,
-                                 int norm, int dtype, int lean) {
-  static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32"};
+// As csrc/kernels/define.cuh has it.
+static bool exists(const allsum_variant *variant, bool norm, allsum_dtype dtype, allsum_kind kind) {
+  bool has_parts = variant->exchange >= ALLSUM_EXCHANGE_push_parts;
+  if (variant->depth == ALLSUM_WIDE_DEPTH && !norm) return false;
+  if (dtype > ALLSUM_FLOAT32) return has_parts && !norm && kind == ALLSUM_GENERAL;
+  if (kind == ALLSUM_GENERAL) return true;
+  if (variant->ranks == ALLSUM_MAX_RANKS) return false;
+  return kind == ALLSUM_RICH ? norm && dtype != ALLSUM_FLOAT32 : !(has_parts && norm);
+}
+
+static allsum_status load_kinds(allsum_kernels *kernels, const allsum_device *device, int index,
+                                bool norm, allsum_dtype dtype) {
+  static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32", "int32", "int64"};
+  static const char *const kinds[ALLSUM_KINDS] = {"general", "rich", "lean"};
   const allsum_variant *variant = &allsum_variants[index];
-  bool is_wide = variant->depth == ALLSUM_WIDE_DEPTH;
-  if (is_wide && !norm) return ALLSUM_OK;
-  char name[80];
-  (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d_%s", variant->name,
-                 norm ? "rmsnorm" : "plain", dtypes[dtype], variant->ranks, variant->depth,
-                 lean && !is_wide ? "lean" : "general");
-  CUfunction *function = &kernels->all_reduce[index][norm][dtype][lean];
-  ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, function));
-  for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
-    ALLSUM_TRY(
-        count_resident_blocks(*function, device, 1U << size, &kernels->resident_blocks[size]));
+  CUfunction *functions = kernels->functions[index][norm][dtype - 1];
+  for (allsum_kind kind = 0; kind < ALLSUM_KINDS; kind++) {
+    if (kind > 0) functions[kind] = functions[kind - 1];
+    if (!exists(variant, norm, dtype, kind)) continue;
+    char name[80];
+    (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d_%s", variant->name,
+                   norm ? "rmsnorm" : "plain", dtypes[dtype - 1],
+                   kind == ALLSUM_GENERAL ? ALLSUM_MAX_RANKS : variant->ranks, variant->depth,
+                   kinds[kind]);
+    ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, &functions[kind]));
+    for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
+      ALLSUM_TRY(count_resident_blocks(functions[kind], device, 1U << size,
+                                       &kernels->resident_blocks[size]));
+    }
   }
   return ALLSUM_OK;
 }
 
 static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *device, int index) {
-  for (int dtype = 0; dtype < ALLSUM_DTYPES; dtype++) {
-    for (int i = 0; i < 4; i++)
-      ALLSUM_TRY(load_kernel(kernels, device, index, i / 2, dtype, i % 2));
+  for (allsum_dtype dtype = ALLSUM_FLOAT16; dtype <= ALLSUM_INT64; dtype++) {
+    ALLSUM_TRY(load_kinds(kernels, device, index, false, dtype));
+    ALLSUM_TRY(load_kinds(kernels, device, index, true, dtype));
   }
   return ALLSUM_OK;
 }
@@ -95,6 +110,7 @@ static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *
 allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks) {
   const unsigned char *const images[] = {allsum_image_push_one_shot, allsum_image_push_two_shot,
                                          allsum_image_pull_one_shot, allsum_image_pull_two_shot,
+                                         allsum_image_push_parts,    allsum_image_pull_parts,
                                          allsum_image_probe};
   for (int i = 0; i <= ALLSUM_EXCHANGES; i++) {
     ALLSUM_TRY(ALLSUM_CU(LibraryLoadData, &kernels->libraries[i], images[i], NULL, NULL, 0, NULL,

@@ -12,6 +12,8 @@ typedef enum {
   ALLSUM_EXCHANGE_push_two_shot,
   ALLSUM_EXCHANGE_pull_one_shot,
   ALLSUM_EXCHANGE_pull_two_shot,
+  ALLSUM_EXCHANGE_push_parts,
+  ALLSUM_EXCHANGE_pull_parts,
   ALLSUM_EXCHANGES,
 } allsum_exchange;
 
@@ -23,11 +25,10 @@ typedef struct {
 } allsum_variant;
 
 // clang-format off
-#define ALLSUM_ALL_VARIANTS(X)                                            \
-  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_one_shot)  \
-  ALLSUM_PUSH_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, push_two_shot)  \
-  ALLSUM_PULL_ONE_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_one_shot)  \
-  ALLSUM_PULL_TWO_SHOT_VARIANTS(X) ALLSUM_WIDE_VARIANT(X, pull_two_shot)
+#define ALLSUM_ALL_VARIANTS(X)                                                 \
+  ALLSUM_PUSH_ONE_SHOT_VARIANTS(X, X, X) ALLSUM_PUSH_TWO_SHOT_VARIANTS(X, X, X) \
+  ALLSUM_PULL_ONE_SHOT_VARIANTS(X, X, X) ALLSUM_PULL_TWO_SHOT_VARIANTS(X, X, X) \
+  ALLSUM_PUSH_PARTS_VARIANTS(X, X, X) ALLSUM_PULL_PARTS_VARIANTS(X, X, X)
 // clang-format on
 
 #define ALLSUM_VARIANT_INDEX(exchange, ranks, depth) ALLSUM_VARIANT_##exchange##_##ranks##_##depth,
@@ -37,14 +38,22 @@ extern const allsum_variant allsum_variants[ALLSUM_VARIANTS];
 
 // Sets a bit, by exchange, for each variant that a communicator of this size uses: the wide ones,
 // and those that fit it best.
-void allsum_find_variants(uint32_t variants[ALLSUM_EXCHANGES], int ranks);
+void allsum_find_variants(uint64_t variants[ALLSUM_EXCHANGES], int ranks);
 
-enum { ALLSUM_DTYPES = 3, ALLSUM_CLUSTER_SIZES = 4 };
+// For each rank, in a push's inbox. The general kernels follow those that they stand in for.
+static inline uint32_t allsum_inbox_slots(int variant, int ranks) {
+  int most = allsum_variants[variant].ranks;
+  return (uint32_t)(most < ALLSUM_MAX_RANKS ? most : ranks);
+}
+
+typedef enum { ALLSUM_GENERAL, ALLSUM_RICH, ALLSUM_LEAN, ALLSUM_KINDS } allsum_kind;
+
+enum { ALLSUM_DTYPES = ALLSUM_INT64, ALLSUM_CLUSTER_SIZES = 4 };
 
 typedef struct {
   CUlibrary libraries[ALLSUM_EXCHANGES + 1];
-  // [variant][has norm][dtype - 1][is lean]
-  CUfunction all_reduce[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][2];
+  // [variant][has norm][dtype - 1][kind]. A kind that does not exist has the next broader one.
+  CUfunction functions[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][ALLSUM_KINDS];
   CUfunction probe_store;
   CUfunction probe_check;
   // How many full blocks of any of them the context can hold, in clusters of 1, 2, 4 and 8.

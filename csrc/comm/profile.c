@@ -78,7 +78,7 @@ static allsum_status add_rule(reader *state, int ranks, int work, allsum_rule ru
     if (so_far->count == 0) memset(rules, 0, ALLSUM_RULES * sizeof *rules);
     rules[so_far->count] = rule;
     state->tuning.source = "a tuning profile";
-    state->tuning.is_profile = true;
+    state->tuning.profiled_works |= 1U << work;
   }
   *so_far = (series){so_far->count + 1, state->line, rule.up_to_bytes};
   return ALLSUM_OK;

@@ -1,15 +1,17 @@
-// The steps of init. Each ends in an agreement, so a failure on one rank stops all at the same
-// step.
+// The steps of init. Each ends in an agreement, so a failure on one rank stops all there.
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "csrc/comm/comm.h"
 #include "csrc/ipc/agree.h"
+#include "csrc/ipc/parking.h"
 
 typedef struct {
   uint64_t version;  // stays first in every version
   uint64_t size;
   uint64_t workspace_bytes;
+  uint64_t transport;
   uint64_t max_blocks;
   CUuuid uuid;
   int resident_blocks[ALLSUM_CLUSTER_SIZES];
@@ -61,6 +63,7 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
   introduction mine = {.version = (uint64_t)allsum_version(),
                        .size = (uint64_t)comm->terms.ranks,
                        .workspace_bytes = comm->settings.workspace_bytes,
+                       .transport = comm->settings.transport,
                        .max_blocks = comm->settings.max_blocks,
                        .uuid = comm->device.uuid};
   memcpy(mine.resident_blocks, comm->kernels.resident_blocks, sizeof mine.resident_blocks);
@@ -71,16 +74,21 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
     ALLSUM_TRY(check_same("size", all[0].size, rank, all[rank].size));
     ALLSUM_TRY(
         check_same("workspace_bytes", all[0].workspace_bytes, rank, all[rank].workspace_bytes));
+    ALLSUM_TRY(check_same("transport", all[0].transport, rank, all[rank].transport));
   }
   return agree_on_budget(comm, all);
 }
 
 static allsum_status agree_on_tuning(allsum_comm *comm) {
   allsum_terms *terms = &comm->terms;
-  terms->regions = allsum_regions_of(comm->settings.workspace_bytes);
+  terms->regions = comm->workspace.regions;
   allsum_find_variants(terms->variants, terms->ranks);
-  allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,
-                        terms->regions);
+  if (comm->workspace.is_on_host) {
+    allsum_host_tuning(&terms->tuning, terms->ranks);
+  } else {
+    allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,
+                          terms->regions);
+  }
   const char *profile = comm->settings.profile;
   allsum_status status =
       *profile ? allsum_load_profile(&terms->tuning, terms->ranks, profile) : ALLSUM_OK;
@@ -99,6 +107,7 @@ static void fill_constant_args(allsum_comm *comm) {
   allsum_kernel_args *args = &comm->args;
   memcpy(args->workspaces, comm->workspace.memory.on, sizeof args->workspaces);
   args->control = (allsum_control *)args->workspaces[comm->rank];
+  args->local = comm->workspace.local;
   args->rank = (uint32_t)comm->rank;
   args->ranks = (uint32_t)comm->terms.ranks;
   args->ranks_inverse = (uint32_t)allsum_ceil_div(1U << 31, args->ranks);
@@ -120,11 +129,11 @@ static allsum_status check_probes(allsum_comm *comm, CUstream stream) {
   uint32_t bad = comm->workspace.registered->bad_probes;
   if (!bad) return ALLSUM_OK;
   int bit = __builtin_ctz(bad);
-  return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED,
-                     "%s rank %d %s rank %d, though their GPUs report peer access; check the IOMMU "
-                     "and PCIe ACS settings",
-                     bit < ALLSUM_MAX_RANKS ? "stores from" : "loads from", bit % ALLSUM_MAX_RANKS,
-                     bit < ALLSUM_MAX_RANKS ? "do not reach" : "come back wrong on", comm->rank);
+  return ALLSUM_FAIL(
+      ALLSUM_ERROR_UNSUPPORTED,
+      "%s rank %d %s rank %d, though the memory is mapped; check the IOMMU and PCIe ACS settings",
+      bit < ALLSUM_MAX_RANKS ? "stores from" : "loads from", bit % ALLSUM_MAX_RANKS,
+      bit < ALLSUM_MAX_RANKS ? "do not reach" : "come back wrong on", comm->rank);
 }
 
 static allsum_status prove_pairs(allsum_comm *comm, CUstream stream) {
@@ -133,19 +142,39 @@ static allsum_status prove_pairs(allsum_comm *comm, CUstream stream) {
   return allsum_agree(&comm->board, check_probes(comm, stream), NULL, NULL, 0);
 }
 
+static allsum_status open_workspace(allsum_comm *comm, bool on_host, CUstream stream) {
+  comm->workspace.is_on_host = on_host;
+  comm->workspace.memory = (allsum_peer_memory){
+      .bytes = on_host ? comm->settings.host_workspace_bytes : comm->settings.workspace_bytes,
+      .number = ++comm->buffers_made};
+  ALLSUM_TRY(allsum_workspace_open(&comm->workspace, &comm->board, &comm->device, stream));
+  fill_constant_args(comm);
+  return prove_pairs(comm, stream);
+}
+
+// All ranks get the same status from the first try, so all or none make the second.
+static allsum_status choose_transport(allsum_comm *comm, CUstream stream) {
+  uint64_t asked = comm->settings.transport;
+  allsum_status status = open_workspace(comm, asked == ALLSUM_TRANSPORT_HOST, stream);
+  if (status != ALLSUM_ERROR_UNSUPPORTED || asked != ALLSUM_TRANSPORT_AUTO) return status;
+  (void)snprintf(comm->why_on_host, sizeof comm->why_on_host, "%s", allsum_last_error());
+  allsum_log(comm, "falling back to host memory: %s", comm->why_on_host);
+  allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
+  status = open_workspace(comm, true, stream);
+  allsum_reap_parked();  // by now every peer has closed the first workspace
+  return status;
+}
+
 static allsum_status connect(allsum_comm *comm, allsum_status prepared, CUstream stream) {
   ALLSUM_TRY(introduce(comm, prepared));
+  ALLSUM_TRY(choose_transport(comm, stream));
   ALLSUM_TRY(agree_on_tuning(comm));
-  ALLSUM_TRY(allsum_workspace_open(&comm->workspace, comm->settings.workspace_bytes, &comm->board,
-                                   &comm->device, stream));
-  comm->buffers_made = comm->workspace.memory.number;
-  fill_constant_args(comm);
-  ALLSUM_TRY(prove_pairs(comm, stream));
   allsum_log(comm,
-             "device %d, NUMA node %d, %d ranks per GPU, %d blocks, %" PRIu64
-             " bytes of workspace; choices %s",
+             "device %d, NUMA node %d, %d ranks per GPU, %d blocks, %zu bytes of workspace in %s "
+             "memory; choices %s",
              comm->device.handle, comm->device.numa_node, comm->ranks_per_gpu,
-             comm->terms.blocks[0], comm->settings.workspace_bytes, comm->terms.tuning.source);
+             comm->terms.blocks[0], comm->workspace.memory.bytes,
+             comm->workspace.is_on_host ? "host" : "peer", comm->terms.tuning.source);
   return ALLSUM_OK;
 }
 

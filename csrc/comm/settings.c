@@ -29,13 +29,28 @@ typedef struct {
 
 static const setting timeout = TIMEOUT("timeout_ms", "ALLSUM_TIMEOUT");
 static const setting init_timeout = TIMEOUT("init_timeout_ms", "ALLSUM_INIT_TIMEOUT");
-static const setting workspace = {"workspace_bytes",
-                                  "ALLSUM_WORKSPACE",
-                                  allsum_parse_bytes,
-                                  128 << 20,
-                                  256 << 10,
-                                  UINT64_C(4) << 30,
-                                  "a size from 256 KiB to 4 GiB"};
+#define WORKSPACE(fallback) \
+  {"workspace_bytes",       \
+   "ALLSUM_WORKSPACE",      \
+   allsum_parse_bytes,      \
+   fallback,                \
+   256 << 10,               \
+   UINT64_C(4) << 30,       \
+   "a size from 256 KiB to 4 GiB"}
+
+static bool parse_transport(allsum_text text, uint64_t *transport) {
+  static const char *const names[] = {"auto", "peer", "host"};
+  for (*transport = 0; *transport <= ALLSUM_TRANSPORT_HOST; ++*transport) {
+    if (allsum_text_is(text, names[*transport])) return true;
+  }
+  return false;
+}
+
+static const setting workspace = WORKSPACE(128 << 20);
+static const setting host_workspace = WORKSPACE(16 << 20);
+static const setting transport = {
+    "transport", "ALLSUM_TRANSPORT",    parse_transport,     ALLSUM_TRANSPORT_AUTO,
+    0,           ALLSUM_TRANSPORT_HOST, "auto, peer or host"};
 static const setting max_blocks = {
     "max_blocks", "ALLSUM_MAX_BLOCKS",       allsum_parse_count, ALLSUM_GRID_BLOCKS, 1,
     INT_MAX,      "a whole number from 1 up"};
@@ -77,6 +92,8 @@ allsum_status allsum_read_settings(allsum_settings *settings, const allsum_confi
   ALLSUM_TRY(tagged);
   ALLSUM_TRY(resolve(&timeout, config->timeout_ms, &settings->timeout_ms));
   ALLSUM_TRY(resolve(&workspace, config->workspace_bytes, &settings->workspace_bytes));
+  ALLSUM_TRY(resolve(&host_workspace, config->workspace_bytes, &settings->host_workspace_bytes));
+  ALLSUM_TRY(resolve(&transport, (uint64_t)(int)config->transport, &settings->transport));
   ALLSUM_TRY(resolve(&max_blocks, (uint64_t)config->max_blocks, &settings->max_blocks));
   ALLSUM_TRY(resolve(&debug, 0, &settings->debug));
   return resolve_text(config->profile, "ALLSUM_PROFILE", settings->profile);

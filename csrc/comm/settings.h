@@ -11,6 +11,8 @@ typedef struct {
   int device;
   uint64_t max_blocks;
   uint64_t workspace_bytes;
+  uint64_t host_workspace_bytes;
+  uint64_t transport;
   uint64_t timeout_ms;
   uint64_t init_timeout_ms;
   uint64_t debug;

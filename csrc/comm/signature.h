@@ -10,7 +10,7 @@ allsum_signature allsum_sign(const allsum_call *call, const allsum_route *route,
 uint32_t allsum_digest(const allsum_signature *signature);
 
 typedef struct {
-  char text[192];
+  char text[224];
 } allsum_description;
 
 allsum_description allsum_describe(const allsum_signature *signature);

@@ -51,7 +51,7 @@ static void explain_mismatch(const allsum_comm *comm, int witness, int other) {
                    theirs.text,
                    strcmp(seen.text, theirs.text) != 0
                        ? ""
-                       : ", with other weights, eps, weight_offset or zero-copy buffers");
+                       : ", with other weights, eps, weight_offset, formats or zero-copy buffers");
 }
 
 static allsum_status explain(const allsum_comm *comm, int witness, int *culprit) {
@@ -68,6 +68,12 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
                        "rank %d ran %s while another launch of the communicator was running; "
                        "order the graphs, or give each its own communicator",
                        witness, call.text);
+  }
+  if (status == ALLSUM_ERROR_INDEX) {
+    return ALLSUM_FAIL(
+        status,
+        "rank %d met an index in moe->indices that is neither -1 nor below moe->rows, in %s",
+        witness, call.text);
   }
   if (status == ALLSUM_ERROR_ABORTED) {
     int aborter = allsum_board_aborted_by(&comm->board);

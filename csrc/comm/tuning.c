@@ -36,8 +36,12 @@ static const uint32_t shared_gpu_kib[3][ALLSUM_WORKS][RUNGS - 1] = {
     {{16, 512, 0}, {16, 128, 0}, {16, 512, 0}, {16, 256, 0}},
 };
 
-static void measured_rules(allsum_rule *rule, int ranks, int work) {
-  const uint32_t *limits = shared_gpu_kib[(ranks > 2) + (ranks > 4)][work];
+// The same through host memory, for every kind of work.
+static const uint32_t host_kib[3][RUNGS - 1] = {{256, 0, 1 << 30}, {16, 256, 0}, {8, 256, 0}};
+
+static int class_of(int ranks) { return (ranks > 2) + (ranks > 4); }
+
+static void measured_rules(allsum_rule *rule, const uint32_t *limits) {
   for (int rung = 0; rung < RUNGS - 1; rung++) {
     if (limits[rung]) *rule++ = (allsum_rule){(uint64_t)limits[rung] * KIB, ladder[rung]};
   }
@@ -69,10 +73,17 @@ void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
     if (ranks == 1) {
       tuning->rules[work][0] = (allsum_rule){UINT64_MAX, ladder[0]};
     } else if (share_a_gpu) {
-      measured_rules(tuning->rules[work], ranks, work);
+      measured_rules(tuning->rules[work], shared_gpu_kib[class_of(ranks)][work]);
     } else {
       predicted_rules(tuning->rules[work], ranks, work % 2, regions);
     }
+  }
+}
+
+void allsum_host_tuning(allsum_tuning *tuning, int ranks) {
+  *tuning = (allsum_tuning){.source = "measured through host memory, with ranks sharing one GPU"};
+  for (int work = 0; work < ALLSUM_WORKS; work++) {
+    measured_rules(tuning->rules[work], host_kib[class_of(ranks)]);
   }
 }
 
@@ -83,7 +94,7 @@ allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_
 }
 
 uint64_t allsum_tuning_digest(const allsum_tuning *tuning) {
-  uint64_t digest = tuning->is_profile;
+  uint64_t digest = tuning->profiled_works;
   for (int work = 0; work < ALLSUM_WORKS; work++) {
     for (int i = 0; i < ALLSUM_RULES; i++) {
       allsum_rule rule = tuning->rules[work][i];

@@ -24,7 +24,7 @@ enum { ALLSUM_WORKS = 4, ALLSUM_RULES = 16 };
 typedef struct {
   allsum_rule rules[ALLSUM_WORKS][ALLSUM_RULES];
   const char *source;
-  bool is_profile;
+  unsigned profiled_works;  // a bit for each whose rules come from a profile
 } allsum_tuning;
 
 static inline int allsum_work_of(bool norm, bool zero_copy) { return 2 * norm + zero_copy; }
@@ -35,6 +35,9 @@ const char *allsum_transfer_name(allsum_transfer transfer);
 
 void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
                            allsum_regions regions);
+
+// The rules for a workspace in host memory.
+void allsum_host_tuning(allsum_tuning *tuning, int ranks);
 
 allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_t bytes);
 

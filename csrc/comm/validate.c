@@ -1,29 +1,26 @@
-// Refuses bad arguments before anything is launched.
+// Refuses bad options before anything is launched, and turns a call into a request for the planner.
 #include <math.h>
 
 #include "csrc/comm/call.h"
 #include "csrc/ipc/error.h"
-#include "csrc/ipc/hash.h"
-
-// No GPU comes near it, and sums of such sizes cannot overflow.
-#define MOST_TENSOR_BYTES ((size_t)1 << 48)
 
 enum {
   CALL_FLAGS = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER | ALLSUM_ZERO_COPY | ALLSUM_ZERO_COPY_OUTPUT,
-  NORM_FLAGS = ALLSUM_NORM_PRE | ALLSUM_NORM_FP32_WEIGHTS,
+  NORM_FLAGS = ALLSUM_NORM_PRE | ALLSUM_NORM_FP32_WEIGHTS | ALLSUM_NORM_SHARDED,
 };
+
+static allsum_status check_enum(const char *name, int value, int first, int last) {
+  if (value >= first && value <= last) return ALLSUM_OK;
+  return ALLSUM_REFUSE("%s is %d, which is no allsum_%s", name, value, name);
+}
 
 static allsum_status check_options(const allsum_args *args) {
   ALLSUM_TRY(ALLSUM_CHECK_STRUCT(args, ALLSUM_ARGS_INIT));
-  if (args->dtype < ALLSUM_FLOAT16 || args->dtype > ALLSUM_FLOAT32) {
-    return ALLSUM_REFUSE("dtype is %d, which is no allsum_dtype", (int)args->dtype);
-  }
-  if ((unsigned)args->algorithm > ALLSUM_TWO_SHOT) {
-    return ALLSUM_REFUSE("algorithm is %d, which is no allsum_algorithm", (int)args->algorithm);
-  }
-  if ((unsigned)args->transfer > ALLSUM_COPY_ENGINE) {
-    return ALLSUM_REFUSE("transfer is %d, which is no allsum_transfer", (int)args->transfer);
-  }
+  ALLSUM_TRY(check_enum("dtype", (int)args->dtype, ALLSUM_FLOAT16, ALLSUM_BYTE));
+  ALLSUM_TRY(check_enum("algorithm", (int)args->algorithm, 0, ALLSUM_TWO_SHOT));
+  ALLSUM_TRY(check_enum("transfer", (int)args->transfer, 0, ALLSUM_COPY_ENGINE));
+  ALLSUM_TRY(check_enum("op", (int)args->op, 0, ALLSUM_AVG));
+  ALLSUM_TRY(check_enum("compression", (int)args->compression, 0, ALLSUM_COMPRESS_BF16));
   if (args->flags & ~(unsigned)CALL_FLAGS) {
     return ALLSUM_REFUSE("flags has the unknown bits %#x", args->flags & ~(unsigned)CALL_FLAGS);
   }
@@ -33,14 +30,14 @@ static allsum_status check_options(const allsum_args *args) {
   return ALLSUM_OK;
 }
 
-static allsum_status check_norm(const allsum_norm *norm, size_t hidden) {
+static allsum_status check_norm(const allsum_norm *norm, const allsum_args *args) {
   ALLSUM_TRY(ALLSUM_CHECK_STRUCT(norm, ALLSUM_NORM_INIT));
   if (norm->flags & ~(unsigned)NORM_FLAGS) {
     return ALLSUM_REFUSE("norm->flags has the unknown bits %#x",
                          norm->flags & ~(unsigned)NORM_FLAGS);
   }
-  if (hidden < 1 || hidden > ALLSUM_MAX_NORM_HIDDEN) {
-    return ALLSUM_REFUSE("hidden is %zu, outside the norm's 1 to %d", hidden,
+  if (args->hidden < 1 || args->hidden > ALLSUM_MAX_NORM_HIDDEN) {
+    return ALLSUM_REFUSE("hidden is %zu, outside a fusion's 1 to %d", args->hidden,
                          ALLSUM_MAX_NORM_HIDDEN);
   }
   if (!isfinite(norm->eps) || norm->eps < 0) {
@@ -52,156 +49,108 @@ static allsum_status check_norm(const allsum_norm *norm, size_t hidden) {
   if (norm->pre_weight && !(norm->flags & ALLSUM_NORM_PRE)) {
     return ALLSUM_REFUSE("pre_weight is set, but norm->flags lacks ALLSUM_NORM_PRE");
   }
-  return ALLSUM_OK;
+  return norm->quant ? allsum_check_quant(norm->quant, args->tokens, args->hidden) : ALLSUM_OK;
 }
 
-static allsum_status view(allsum_view *result, const char *name, const void *data, size_t rows,
-                          size_t hidden, size_t stride, size_t element) {
-  result->data = (char *)data;
-  if (!data) return ALLSUM_OK;
-  if ((uintptr_t)data & (element - 1)) {
-    return ALLSUM_REFUSE("%s is %p, which is not aligned to its %zu-byte elements", name, data,
-                         element);
-  }
-  if (stride && stride < hidden) {
-    return ALLSUM_REFUSE("%s_stride is %zu, less than hidden, %zu", name, stride, hidden);
-  }
-  if (!stride || rows == 1) stride = hidden;
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(rows, stride, &bytes) ||
-      __builtin_mul_overflow(bytes, element, &bytes) || bytes > MOST_TENSOR_BYTES) {
-    return ALLSUM_REFUSE("%s has %zu rows of %zu elements, beyond the limit of 2^48 bytes", name,
-                         rows, stride);
-  }
-  *result = (allsum_view){name, (char *)data, rows, hidden * element, stride * element};
-  return ALLSUM_OK;
+static bool sums_floats(const allsum_args *args) {
+  return args->op == ALLSUM_SUM && args->dtype <= ALLSUM_FLOAT32;
 }
 
-static allsum_status view_operands(allsum_call *call) {
-  static const allsum_norm no_norm = ALLSUM_NORM_INIT;
+// The four exchanges of the all-reduce serve it, and those of parts all others.
+static bool is_whole_sum(const allsum_call *call) {
+  return call->collective == ALLSUM_ALL_REDUCE && sums_floats(call->args) && !call->owns_rows;
+}
+
+static allsum_status check_collective(const allsum_comm *comm, const allsum_call *call) {
+  const allsum_traits *traits = &allsum_traits_of[call->collective];
   const allsum_args *args = call->args;
-  const allsum_norm *norm = call->norm ? call->norm : &no_norm;
-  size_t element = args->dtype == ALLSUM_FLOAT32 ? 4 : 2;
-  size_t weight_element = norm->flags & ALLSUM_NORM_FP32_WEIGHTS ? 4 : element;
-  size_t tokens = args->tokens;
-  size_t hidden = args->hidden;
-  allsum_view *views = call->views;
-  if (!args->input) return ALLSUM_REFUSE("input is NULL");
-  if (!args->output) return ALLSUM_REFUSE("output is NULL");
-  ALLSUM_TRY(view(&views[ALLSUM_INPUT], "input", args->input, tokens, hidden, args->input_stride,
-                  element));
-  ALLSUM_TRY(view(&views[ALLSUM_OUTPUT], "output", args->output, tokens, hidden,
-                  args->output_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL], "residual", norm->residual, tokens, hidden,
-                  norm->residual_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_RESIDUAL_OUT], "residual_out", norm->residual_out, tokens, hidden,
-                  norm->residual_out_stride, element));
-  ALLSUM_TRY(view(&views[ALLSUM_BIAS], "bias", norm->bias, 1, hidden, 0, element));
-  ALLSUM_TRY(view(&views[ALLSUM_WEIGHT], "weight", norm->weight, 1, hidden, 0, weight_element));
-  return view(&views[ALLSUM_PRE_WEIGHT], "pre_weight", norm->pre_weight, 1, hidden, 0,
-              weight_element);
-}
-
-static size_t span_of(const allsum_view *view) {
-  return (view->rows - 1) * view->stride + view->row_bytes;
-}
-
-// Exact, since column slices of one matrix interleave without touching.
-static bool overlap(const allsum_view *a, const allsum_view *b) {
-  uintptr_t a_row = (uintptr_t)a->data;
-  uintptr_t b_row = (uintptr_t)b->data;
-  uintptr_t a_end = a_row + span_of(a);
-  uintptr_t b_end = b_row + span_of(b);
-  if (a_end <= b_row || b_end <= a_row) return false;
-  for (size_t rows_seen = 0; a_row < a_end && b_row < b_end; rows_seen++) {
-    if (a->stride == b->stride && rows_seen > 2) return false;  // the pattern repeats
-    if (a_row + a->row_bytes <= b_row) {
-      a_row += ((b_row - a_row - a->row_bytes) / a->stride + 1) * a->stride;
-    } else if (b_row + b->row_bytes <= a_row) {
-      b_row += ((a_row - b_row - b->row_bytes) / b->stride + 1) * b->stride;
-    } else {
-      return true;
-    }
+  bool has_root = traits->only_root_sends || traits->only_root_receives;
+  if (has_root && (args->root < 0 || args->root >= comm->terms.ranks)) {
+    return ALLSUM_REFUSE("root is %d, outside 0 to %d", args->root, comm->terms.ranks - 1);
   }
-  return false;
-}
-
-static allsum_status check_overlaps(const allsum_view *views) {
-  for (int written = 0; written < ALLSUM_INPUT; written++) {
-    const allsum_view *a = &views[written];
-    for (int other = written + 1; other < ALLSUM_OPERANDS && a->data; other++) {
-      const allsum_view *b = &views[other];
-      bool may_alias = other == ALLSUM_INPUT || other == ALLSUM_RESIDUAL;
-      if (!b->data || (may_alias && a->data == b->data && a->stride == b->stride)) continue;
-      if (!overlap(a, b)) continue;
-      return ALLSUM_REFUSE("%s (%p) overlaps %s (%p)%s", a->name, (void *)a->data, b->name,
-                           (void *)b->data, may_alias ? " without being the same rows" : "");
-    }
+  if (traits->reduces && args->dtype == ALLSUM_BYTE) {
+    return ALLSUM_REFUSE("dtype is ALLSUM_BYTE, which %s cannot reduce", traits->name);
   }
-  return ALLSUM_OK;
-}
-
-static bool is_device_memory(const char *address) {
-  CUmemorytype type = CU_MEMORYTYPE_HOST;
-  allsum_cu.PointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)address);
-  return type == CU_MEMORYTYPE_DEVICE;
-}
-
-static allsum_status check_device_memory(const allsum_view *views) {
-  for (const allsum_view *view = views; view < views + ALLSUM_OPERANDS; view++) {
-    if (!view->data) continue;
-    if (is_device_memory(view->data) && is_device_memory(view->data + span_of(view) - 1)) continue;
-    return ALLSUM_REFUSE("%s (%zu bytes at %p) is not in device memory", view->name, span_of(view),
-                         (void *)view->data);
-  }
-  return ALLSUM_OK;
-}
-
-// Peers use a shared tensor in place only if it is dense, whole packets; any other is staged.
-static allsum_status find_shared(const allsum_comm *comm, allsum_call *call, allsum_operand operand,
-                                 const allsum_peer_memory **buffer, bool *is_direct) {
-  const allsum_view *view = &call->views[operand];
-  *buffer = allsum_find_buffer(comm, view->data, span_of(view));
-  if (!*buffer) {
+  if (comm->nodes.count > 1 && (!is_whole_sum(call) || args->compression)) {
     return ALLSUM_REFUSE(
-        "zero copy needs %s (%zu bytes at %p) inside a buffer from allsum_mem_alloc", view->name,
-        span_of(view), (void *)view->data);
+        "a communicator that has joined other nodes takes only all-reduces that sum floats, with "
+        "no "
+        "sharding or compression");
   }
-  uint64_t offset = (uint64_t)(view->data - (*buffer)->on[comm->rank]);
-  *is_direct =
-      allsum_is_dense(view) && (offset | call->request.token_bytes) % ALLSUM_PACKET_BYTES == 0;
-  uint64_t place = allsum_hash((*buffer)->number << 1 | *is_direct, offset << 8);
-  call->sharing_digest = allsum_hash(call->sharing_digest, place);
   return ALLSUM_OK;
 }
 
-static allsum_status check_sharing(const allsum_comm *comm, allsum_call *call) {
-  allsum_request *request = &call->request;
-  const allsum_view *views = call->views;
-  ALLSUM_TRY(find_shared(comm, call, ALLSUM_INPUT, &call->input_buffer, &request->shared_input));
-  if (call->args->flags & ALLSUM_ZERO_COPY_OUTPUT) {
-    ALLSUM_TRY(
-        find_shared(comm, call, ALLSUM_OUTPUT, &call->output_buffer, &request->shared_output));
+static allsum_status check_combination(const allsum_call *call) {
+  const allsum_args *args = call->args;
+  const char *name = allsum_traits_of[call->collective].name;
+  bool may_fuse =
+      call->collective == ALLSUM_ALL_REDUCE || call->collective == ALLSUM_REDUCE_SCATTER_NORM;
+  if (args->moe && !may_fuse) return ALLSUM_REFUSE("moe is set, but %s takes none", name);
+  if (call->norm && !sums_floats(args)) {
+    return ALLSUM_REFUSE(
+        "a norm or moe needs op ALLSUM_SUM and a float dtype, not op %d and dtype %d",
+        (int)args->op, (int)args->dtype);
   }
-  request->in_place =
-      request->shared_input && (views[ALLSUM_OUTPUT].data == views[ALLSUM_INPUT].data ||
-                                views[ALLSUM_RESIDUAL_OUT].data == views[ALLSUM_INPUT].data);
-  call->sharing_digest += request->in_place;
+  if ((args->flags & ALLSUM_ZERO_COPY) && (!may_fuse || args->moe)) {
+    return ALLSUM_REFUSE("flags has ALLSUM_ZERO_COPY, but %s takes no zero copy",
+                         args->moe ? "moe" : name);
+  }
+  if (args->compression && !is_whole_sum(call)) {
+    return ALLSUM_REFUSE(
+        "compression needs an all-reduce with op ALLSUM_SUM, a float dtype and no "
+        "ALLSUM_NORM_SHARDED");
+  }
+  if (args->compression == ALLSUM_COMPRESS_BF16 && args->dtype != ALLSUM_FLOAT32) {
+    return ALLSUM_REFUSE("compression is ALLSUM_COMPRESS_BF16, which needs dtype ALLSUM_FLOAT32");
+  }
   return ALLSUM_OK;
+}
+
+static void make_request(const allsum_comm *comm, allsum_call *call) {
+  const allsum_traits *traits = &allsum_traits_of[call->collective];
+  const allsum_args *args = call->args;
+  allsum_request *request = &call->request;
+  uint64_t ranks = (uint64_t)comm->terms.ranks;
+  uint64_t row_bytes = args->hidden * allsum_element_bytes(args->dtype);
+  bool has_parts = traits->input == ALLSUM_PARTS || traits->output == ALLSUM_PARTS;
+  uint64_t rows = has_parts ? args->tokens * ranks : args->tokens;
+  request->method = (allsum_method){args->algorithm, args->transfer};
+  request->norm = call->norm != NULL;
+  request->tokens = call->norm ? rows : 1;
+  request->token_bytes = call->norm ? row_bytes : rows * row_bytes;
+  request->by_parts = !is_whole_sum(call);
+  if (has_parts || call->owns_rows) {
+    request->part_bytes = allsum_ceil_div(rows, ranks) * row_bytes;
+    bool relays = call->collective == ALLSUM_ALL_REDUCE;
+    request->method.algorithm = relays ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
+  }
+  if (comm->nodes.count > 1) request->method.algorithm = ALLSUM_TWO_SHOT;
+  bool needs_staging = args->compression || comm->nodes.count > 1;
+  bool lacks_copy_engine = request->by_parts || args->moe;
+  if (needs_staging || (lacks_copy_engine && args->transfer == ALLSUM_COPY_ENGINE)) {
+    request->method.transfer = ALLSUM_PULL;
+  }
+  request->lacks_copy_engine = lacks_copy_engine;
+  if (needs_staging || (request->by_parts && !call->norm)) {
+    request->shared_input = request->in_place = false;
+  }
 }
 
 allsum_status allsum_validate(const allsum_comm *comm, allsum_call *call) {
+  static const allsum_norm no_norm = ALLSUM_NORM_INIT;
   const allsum_args *args = call->args;
+  const allsum_traits *traits = &allsum_traits_of[call->collective];
   ALLSUM_TRY(check_options(args));
-  if (call->norm) ALLSUM_TRY(check_norm(call->norm, args->hidden));
+  if (args->moe) ALLSUM_TRY(allsum_check_moe(args->moe, args->tokens));
+  call->skips_norm = args->moe && !call->norm;
+  if (call->skips_norm) call->norm = &no_norm;
+  if (call->norm) ALLSUM_TRY(check_norm(call->norm, args));
+  call->owns_rows = traits->input == ALLSUM_OWNED || traits->output == ALLSUM_OWNED ||
+                    (call->norm && (call->norm->flags & ALLSUM_NORM_SHARDED));
+  ALLSUM_TRY(check_collective(comm, call));
+  ALLSUM_TRY(check_combination(call));
   if (args->tokens == 0 || args->hidden == 0) return ALLSUM_OK;
-  ALLSUM_TRY(view_operands(call));
-  ALLSUM_TRY(check_overlaps(call->views));
-  if (comm->settings.debug) ALLSUM_TRY(check_device_memory(call->views));
-  size_t row_bytes = call->views[ALLSUM_INPUT].row_bytes;
-  call->request = (allsum_request){.method = {args->algorithm, args->transfer},
-                                   .tokens = call->norm ? args->tokens : 1,
-                                   .token_bytes = call->norm ? row_bytes : args->tokens * row_bytes,
-                                   .norm = call->norm != NULL};
-  return args->flags & ALLSUM_ZERO_COPY ? check_sharing(comm, call) : ALLSUM_OK;
+  ALLSUM_TRY(allsum_view_operands(comm, call));
+  make_request(comm, call);
+  return ALLSUM_OK;
 }

@@ -236,6 +236,18 @@ allsum_status allsum_board_commit_record(const allsum_board *board) {
   return commit(board, record_offset(board->rank), sizeof(allsum_record));
 }
 
+allsum_status allsum_board_map_annexes(const allsum_board *board, size_t bytes, char **annexes) {
+  bytes *= (size_t)board->size;
+  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, board->fd, BOARD_BYTES);
+  if (pages == MAP_FAILED) return ALLSUM_FAIL_OS("cannot map %zu bytes of /dev/shm", bytes);
+  *annexes = pages;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_board_commit_annex(const allsum_board *board, size_t bytes) {
+  return commit(board, BOARD_BYTES + board->rank * (off_t)bytes, bytes);
+}
+
 void allsum_board_raise_alarm(const allsum_board *board, int rank, uint32_t alarm) {
   __atomic_fetch_or(&allsum_board_record(board, rank)->alarm, alarm, __ATOMIC_SEQ_CST);
 }

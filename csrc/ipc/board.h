@@ -13,10 +13,9 @@
 #include "csrc/kernels/layout.h"
 
 enum {
-  ALLSUM_BOARD_NAME_BYTES = 41,  // "/allsum-", 32 hex digits and a NUL
-  ALLSUM_MESSAGE_BYTES = 1024,   // the most that a rank can gather at once
-  ALLSUM_RECORD_BYTES =
-      64 << 10,  // the largest page size, so that each has a NUMA policy of its own
+  ALLSUM_BOARD_NAME_BYTES = 41,    // "/allsum-", 32 hex digits and a NUL
+  ALLSUM_MESSAGE_BYTES = 1024,     // the most that a rank can gather at once
+  ALLSUM_RECORD_BYTES = 64 << 10,  // the largest page size, so each has its own NUMA policy
 };
 
 typedef struct {
@@ -52,6 +51,10 @@ allsum_record *allsum_board_record(const allsum_board *board, int rank);
 
 // Gives this rank's record its page, so that a full /dev/shm is an error rather than a signal.
 allsum_status allsum_board_commit_record(const allsum_board *board);
+
+// Maps an annex of `bytes` for each rank, behind the board. Each rank commits its own, as above.
+allsum_status allsum_board_map_annexes(const allsum_board *board, size_t bytes, char **annexes);
+allsum_status allsum_board_commit_annex(const allsum_board *board, size_t bytes);
 
 void allsum_board_raise_alarm(const allsum_board *board, int rank, uint32_t alarm);
 

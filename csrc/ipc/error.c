@@ -46,6 +46,7 @@ const char *allsum_status_name(allsum_status status) {
       [ALLSUM_ERROR_ABORTED] = "aborted",
       [ALLSUM_ERROR_RANK_LOST] = "rank lost",
       [ALLSUM_ERROR_OVERLAP] = "overlap",
+      [ALLSUM_ERROR_INDEX] = "bad index",
   };
   return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
 }

@@ -29,11 +29,14 @@ static allsum_status make_offer(allsum_peer_memory *memory, const allsum_board *
                   .pid_namespace = pid_namespace.st_ino,
                   .context = device->context,
                   .uuid = device->uuid};
-  ALLSUM_TRY(allsum_board_hold_buffer(board, memory->number));
+  if (!memory->is_private) ALLSUM_TRY(allsum_board_hold_buffer(board, memory->number));
   size_t granules = (memory->bytes + EXPORT_GRANULE - 1) / EXPORT_GRANULE;
   ALLSUM_TRY(ALLSUM_CU(MemAlloc, &mine->address, granules * EXPORT_GRANULE));
   memory->on[board->rank] = (char *)mine->address;
-  return ALLSUM_CU(IpcGetMemHandle, &mine->handle, mine->address);
+  if (memory->is_private) return ALLSUM_OK;
+  CUresult result = allsum_cu.IpcGetMemHandle(&mine->handle, mine->address);
+  if (result != CUDA_ERROR_NOT_SUPPORTED) return allsum_driver_check(result, "cuIpcGetMemHandle");
+  return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED, "its driver has no CUDA IPC");
 }
 
 static CUresult enable_peer_access(const offer *mine, const offer *theirs) {
@@ -48,12 +51,13 @@ static allsum_status accept_offer(allsum_peer_memory *memory, int peer, const of
     return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "bytes is %zu, but %zu on rank %d", memory->bytes,
                        (size_t)theirs->bytes, peer);
   }
+  if (memory->is_private) return ALLSUM_OK;
   bool same_process = theirs->pid == mine->pid && theirs->pid_namespace == mine->pid_namespace;
   CUdeviceptr address = theirs->address;
   CUresult result = same_process ? enable_peer_access(mine, theirs)
                                  : allsum_cu.IpcOpenMemHandle(&address, theirs->handle,
                                                               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED) {
+  if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED || result == CUDA_ERROR_TOO_MANY_PEERS) {
     return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED, "its GPU has no peer access to that of rank %d",
                        peer);
   }

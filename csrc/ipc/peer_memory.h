@@ -11,9 +11,10 @@ typedef struct {
   size_t bytes;
   uint64_t number;    // counts the communicator's buffers, from 1
   uint32_t imported;  // a bit per rank
+  bool is_private;    // the peers do not map it after all
 } allsum_peer_memory;
 
-// Collective, with the device's context current and `bytes` and `number` filled in. Fails
+// Collective, with the device's context current and `bytes`, `number` and `is_private` set. Fails
 // everywhere if any rank brings a failed `status`. Free the memory even if this fails.
 allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_board *board,
                                        const allsum_device *device, allsum_status status);

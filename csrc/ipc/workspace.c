@@ -33,8 +33,12 @@ static allsum_status map_record(allsum_workspace *workspace, const allsum_board 
   return ALLSUM_OK;
 }
 
-static allsum_status clear(const allsum_workspace *workspace, int rank, CUstream stream) {
+static allsum_status clear(allsum_workspace *workspace, int rank, CUstream stream) {
   CUdeviceptr own = (CUdeviceptr)workspace->memory.on[rank];
+  CUdeviceptr local = own;
+  if (workspace->is_on_host) ALLSUM_TRY(ALLSUM_CU(MemAlloc, &local, CONTROL_BYTES));
+  workspace->local = (allsum_control *)local;
+  if (local != own) ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, local, 0, CONTROL_BYTES, stream));
   ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own, 0, CONTROL_BYTES, stream));
   // Epoch 0 would match the cleared headers, so they start as another.
   ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own + offsetof(allsum_control, headers), 0xFF,
@@ -44,17 +48,25 @@ static allsum_status clear(const allsum_workspace *workspace, int rank, CUstream
   return ALLSUM_CU(StreamSynchronize, stream);
 }
 
-allsum_status allsum_workspace_open(allsum_workspace *workspace, size_t bytes, allsum_board *board,
+allsum_status allsum_workspace_open(allsum_workspace *workspace, allsum_board *board,
                                     const allsum_device *device, CUstream stream) {
-  workspace->regions = allsum_regions_of(bytes);
-  workspace->memory = (allsum_peer_memory){.bytes = bytes, .number = 1};
-  ALLSUM_TRY(allsum_peer_memory_alloc(&workspace->memory, board, device,
-                                      map_record(workspace, board, device)));
+  allsum_peer_memory *memory = &workspace->memory;
+  workspace->regions = allsum_regions_of(memory->bytes);
+  allsum_status mapped = map_record(workspace, board, device);
+  ALLSUM_TRY(workspace->is_on_host
+                 ? allsum_host_memory_alloc(&workspace->host, memory, board, device, mapped)
+                 : allsum_peer_memory_alloc(memory, board, device, mapped));
   return allsum_agree(board, clear(workspace, board->rank, stream), NULL, NULL, 0);
 }
 
 void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,
                             const allsum_device *device) {
-  allsum_peer_memory_free(&workspace->memory, board, device);
+  if (workspace->is_on_host) {
+    allsum_host_memory_free(&workspace->host);
+    if (workspace->local) allsum_cu.MemFree((CUdeviceptr)workspace->local);
+  } else {
+    allsum_peer_memory_free(&workspace->memory, board, device);
+  }
   if (workspace->registered) allsum_cu.MemHostUnregister(workspace->registered);
+  *workspace = (allsum_workspace){0};
 }

@@ -1,10 +1,10 @@
-// The workspace: control words and buffers in peer memory, and the status record on the host.
+// The workspace: control words and buffers that peers reach, and the status record on the host.
 //
 //   | control | push 0 | push 1 | staging 0 | staging 1 | copy-engine staging |
 #ifndef ALLSUM_IPC_WORKSPACE_H
 #define ALLSUM_IPC_WORKSPACE_H
 
-#include "csrc/ipc/peer_memory.h"
+#include "csrc/ipc/host_memory.h"
 
 typedef struct {
   uint32_t push_offset;
@@ -15,7 +15,10 @@ typedef struct {
 } allsum_regions;
 
 typedef struct {
+  bool is_on_host;
   allsum_peer_memory memory;
+  allsum_host_memory host;  // what is behind `memory`, if it is on the host
+  allsum_control *local;    // in this GPU's memory either way
   allsum_regions regions;
   allsum_record *registered;  // the host address, once CUDA knows it
   allsum_record *record;      // the device address
@@ -23,8 +26,9 @@ typedef struct {
 
 allsum_regions allsum_regions_of(size_t workspace_bytes);
 
-// Collective. On return every rank's workspace is ready for a launch. Close it even if this fails.
-allsum_status allsum_workspace_open(allsum_workspace *workspace, size_t bytes, allsum_board *board,
+// Collective, with `is_on_host` and the memory's `bytes` and `number` set. On return every rank's
+// workspace is ready for a launch. Close it even if this fails.
+allsum_status allsum_workspace_open(allsum_workspace *workspace, allsum_board *board,
                                     const allsum_device *device, CUstream stream);
 
 void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,

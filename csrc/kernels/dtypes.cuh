@@ -1,9 +1,12 @@
 // Arithmetic on packets of each tensor type.
 #pragma once
 
+#include <string.h>
+
 #include "csrc/kernels/tile.cuh"
 
 struct fp16 {
+  using Lane = float;
   static constexpr int kLanes = 8;
   static constexpr uint32_t kMinusZeros = 0x80008000;
   ALLSUM_DEVICE FloatPair unpack(uint32_t word) { return unpack_f16x2(word); }
@@ -12,6 +15,7 @@ struct fp16 {
 };
 
 struct bf16 {
+  using Lane = float;
   static constexpr int kLanes = 8;
   static constexpr uint32_t kMinusZeros = 0x80008000;
   ALLSUM_DEVICE FloatPair unpack(uint32_t word) {
@@ -22,6 +26,7 @@ struct bf16 {
 };
 
 struct fp32 {
+  using Lane = float;
   static constexpr int kLanes = 4;
   static constexpr uint32_t kMinusZeros = 0x80000000;
   ALLSUM_DEVICE uint32_t add(uint32_t a, uint32_t b) {
@@ -29,40 +34,58 @@ struct fp32 {
   }
 };
 
-// A packet's elements in fp32.
-template <class T>
-struct Floats {
-  float lane[T::kLanes];
+template <class Integer>
+struct Integers {
+  using Lane = Integer;
+  static constexpr int kLanes = kPacketBytes / sizeof(Integer);
+  static constexpr uint32_t kMinusZeros = 0;
 };
 
+using int32 = Integers<int32_t>;
+using int64 = Integers<int64_t>;
+
+// A packet's elements; floats in fp32.
 template <class T>
-ALLSUM_DEVICE Floats<T> unpack(Packet packet) {
-  Floats<T> values;
-  ALLSUM_UNROLL
-  for (int i = 0; i < 4; i++) {
-    if constexpr (T::kLanes == 4) {
-      values.lane[i] = float_from_bits(packet.word[i]);
-    } else {
+struct Lanes {
+  typename T::Lane lane[T::kLanes];
+};
+
+constexpr uint32_t kSignBit = 0x80000000;
+constexpr uint32_t kInfinityBits = 0x7F800000;
+constexpr uint32_t kNanBits = 0x7FFFFFFF;
+
+template <class T>
+ALLSUM_DEVICE Lanes<T> unpack(Packet packet) {
+  Lanes<T> values;
+  if constexpr (T::kLanes == 8) {
+    FOR_EACH(i, 4) {
       FloatPair pair = T::unpack(packet.word[i]);
       values.lane[2 * i] = pair.low;
       values.lane[2 * i + 1] = pair.high;
     }
+  } else {
+    memcpy(&values, &packet, sizeof packet);
   }
   return values;
 }
 
 template <class T>
-ALLSUM_DEVICE Packet pack(const Floats<T> &values) {
+ALLSUM_DEVICE Packet pack(const Lanes<T> &values) {
   Packet packet;
-  ALLSUM_UNROLL
-  for (int i = 0; i < 4; i++) {
-    if constexpr (T::kLanes == 4) {
-      packet.word[i] = bits_from_float(values.lane[i]);
-    } else {
-      packet.word[i] = T::pack({values.lane[2 * i], values.lane[2 * i + 1]});
-    }
+  if constexpr (T::kLanes == 8) {
+    FOR_EACH(i, 4) packet.word[i] = T::pack({values.lane[2 * i], values.lane[2 * i + 1]});
+  } else {
+    memcpy(&packet, &values, sizeof packet);
   }
   return packet;
+}
+
+// The bits of the largest magnitude, in whose order a NaN is larger than infinity.
+template <class T>
+ALLSUM_DEVICE uint32_t largest_magnitude(const Lanes<T> &values) {
+  uint32_t largest = 0;
+  FOR_EACH(i, T::kLanes) largest = max(largest, bits_from_float(values.lane[i]) & ~kSignBit);
+  return largest;
 }
 
 // T(a + b). A 16-bit add equals an fp32 add rounded to T, as fp32 has over twice T's precision.
@@ -82,15 +105,4 @@ ALLSUM_DEVICE void add_to(Packet (&sums)[Count], const Packet (&terms)[Count]) {
 template <class T>
 ALLSUM_DEVICE Packet minus_zeros() {
   return {{T::kMinusZeros, T::kMinusZeros, T::kMinusZeros, T::kMinusZeros}};
-}
-
-// Adds `terms` to `total` in order. The first of all starts it.
-template <class T, int Count>
-ALLSUM_DEVICE void accumulate(Floats<T> &total, const Packet (&terms)[Count], bool starts) {
-  FOR_EACH(k, Count) {
-    Floats<T> term = unpack<T>(terms[k]);
-    FOR_EACH(i, T::kLanes) {
-      total.lane[i] = starts && k == 0 ? term.lane[i] : add_rn(total.lane[i], term.lane[i]);
-    }
-  }
 }

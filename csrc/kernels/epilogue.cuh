@@ -3,15 +3,16 @@
 //   prepare  once, before the PDL wait
 //   aim      for each tile; the first time, also before that wait
 //   fetch    as early as it has registers to spare
-//   absorb   on the sum. Until `emit` the team's warps are meeting, which leaves time for other
-//   work emit     to store the rest
+//   absorb   on the sum. Until `emit` the team's warps are meeting, which leaves time for chores
+//   emit     to store the rest. It leaves the output in the batch, or else its quantised form
+//   deliver  to store what another rank's `emit` left
 #pragma once
 
 #include <type_traits>
 
-#include "csrc/kernels/dtypes.cuh"
+#include "csrc/kernels/codes.cuh"
 #include "csrc/kernels/launch.cuh"
-#include "csrc/kernels/row_sum.cuh"
+#include "csrc/kernels/norm.cuh"
 
 template <class K>
 struct Plain {
@@ -23,7 +24,7 @@ ALLSUM_DEVICE void prepare(Plain<K> &, const Args &) {}
 
 template <class K>
 ALLSUM_DEVICE void aim(Plain<K> &epilogue, const Args &args, Tile tile) {
-  epilogue.output = place_ahead<K>(args.output, tile);
+  epilogue.output = place_ahead<K>(place_in(args.output, tile));
 }
 
 template <class K>
@@ -38,12 +39,20 @@ ALLSUM_DEVICE void absorb(Plain<K> &epilogue, const Args &args, const Launch &,
 template <class K>
 ALLSUM_DEVICE void emit(Plain<K> &, const Args &, typename K::Batch &) {}
 
+template <class K>
+ALLSUM_DEVICE void deliver(Plain<K> &, const Args &args, Tile tile, typename K::Batch &batch) {
+  store<K>(args, place_in(args.output, tile), batch);
+}
+
 // Deeper tiles pass each operand through the same registers in turn.
 template <class K>
 struct RmsNorm {
   static constexpr bool kFetchesWeight = K::kDepth == 1;
-  Place output;
-  RowSum<K> squares;
+  Tile tile;
+  Packet *output;
+  RowReduction<K> row;
+  uint32_t given_scale;  // the caller's, as fetched
+  float factor;          // what quantise makes of it
   typename K::Batch operands[kFetchesWeight ? 2 : 1];
 };
 
@@ -59,55 +68,18 @@ ALLSUM_DEVICE typename K::Batch &weight_of(RmsNorm<K> &norm) {
 
 template <class K>
 ALLSUM_DEVICE bool widens_weights(const Args &args) {
-  return !K::kLean && K::T::kLanes == 8 && (args.steps & ALLSUM_DO_WIDEN_WEIGHTS);
+  return K::T::kLanes == 8 && takes<K>(args, ALLSUM_DO_WIDEN_WEIGHTS);
 }
 
 template <class K>
 ALLSUM_DEVICE void load_addend(RmsNorm<K> &norm, const Args &args, const allsum_tensor &addend) {
-  load<K>(args, place_if_present(addend, norm.output.tile), addend_of(norm),
-          minus_zeros<typename K::T>());
+  load<K>(args, place_if_present(addend, norm.tile), addend_of(norm), minus_zeros<typename K::T>());
 }
 
 template <class K>
 ALLSUM_DEVICE void load_weight(RmsNorm<K> &norm, const Args &args, const allsum_weight &weight) {
-  Tile tile = norm.output.tile;
-  if (widens_weights<K>(args)) tile.room = 0;
+  Tile tile = only_if(!widens_weights<K>(args), norm.tile);
   load<K>(args, place_if_present(weight.values, tile), weight_of(norm));
-}
-
-// The fp32 weights of a 16-bit packet span two packets of their own.
-template <class K, class T = typename K::T>
-ALLSUM_DEVICE Floats<T> load_wide_weight(const Args &args, const allsum_tensor &weight, Tile tile,
-                                         int p) {
-  Floats<T> values;
-  FOR_EACH(half, T::kLanes / 4) {
-    uint32_t offset = 2 * offset_in_row(tile, p) + half * kPacketBytes;
-    Packet packet = {};
-    if (weight.data && offset < 2 * args.row_bytes) {
-      packet = has_vectors<K>(weight, tile)
-                   ? load_weak(packet_at(weight.data, offset))
-                   : load_pieces(weight, offset, 2 * args.row_bytes - offset);
-    }
-    FOR_EACH(i, 4) values.lane[4 * half + i] = float_from_bits(packet.word[i]);
-  }
-  return values;
-}
-
-template <class T>
-ALLSUM_DEVICE float sum_of_squares(Packet packet) {
-  Floats<T> values = unpack<T>(packet);
-  float sum = 0;
-  FOR_EACH(i, T::kLanes) sum = fma_rn(values.lane[i], values.lane[i], sum);
-  return sum;
-}
-
-template <class T>
-ALLSUM_DEVICE Packet rescale(Packet packet, float scale, float offset, const Floats<T> &weights) {
-  Floats<T> values = unpack<T>(packet);
-  FOR_EACH(i, T::kLanes) {
-    values.lane[i] = mul_rn(mul_rn(values.lane[i], scale), add_rn(offset, weights.lane[i]));
-  }
-  return pack(values);
 }
 
 template <class K>
@@ -116,8 +88,8 @@ ALLSUM_DEVICE void start_norm(RmsNorm<K> &norm, const Launch &launch,
   float squares[K::kDepth];
   FOR_EACH(p, K::kDepth) squares[p] = sum_of_squares<typename K::T>(row[p]);
   // The cluster's other blocks must not finish a row with this thread's part missing.
-  if (launch.failed) squares[0] = float_from_bits(kNanWord);
-  start_row_sum(norm.squares, squares);
+  if (launch.failed) squares[0] = float_from_bits(kNanBits);
+  start_row_reduction<Sum>(norm.row, squares);
 }
 
 // `norm` holds the tile of `weight`, unless that is widened.
@@ -125,13 +97,13 @@ template <class K>
 ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_weight &weight,
                                typename K::Batch &row) {
   using T = typename K::T;
-  float mean = div_rn(finish_row_sum(args, norm.squares), args.norm.hidden);
+  float mean = div_rn(finish_row_reduction<Sum>(args, norm.row), args.norm.hidden);
   float scale = rsqrt_rn(add_rn(mean, args.norm.eps));
   if (K::kDepth > 1) FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) forget(row[p].word[i]);
   if (widens_weights<K>(args)) {
     FOR_EACH(p, K::kDepth) {
       row[p] = rescale(row[p], scale, weight.offset,
-                       load_wide_weight<K>(args, weight.values, norm.output.tile, p));
+                       load_wide_weight<K>(args, weight.values, norm.tile, p));
     }
   } else {
     FOR_EACH(p, K::kDepth)
@@ -141,18 +113,23 @@ ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_
 
 template <class K>
 ALLSUM_DEVICE void prepare(RmsNorm<K> &norm, const Args &args) {
-  norm.squares = prepare_row_sum<K>(args);
+  norm.row = prepare_row_reduction<K>(args);
 }
 
 template <class K>
 ALLSUM_DEVICE void aim(RmsNorm<K> &norm, const Args &args, Tile tile) {
-  norm.output = place_ahead<K>(args.output, tile);
+  norm.tile = tile;
+  norm.output = ahead<K>(place_in(args.output, tile).vectors);
 }
 
 template <class K>
 ALLSUM_DEVICE void fetch(RmsNorm<K> &norm, const Args &args) {
   load_addend(norm, args, args.norm.residual);
   if (norm.kFetchesWeight) load_weight(norm, args, args.norm.weight);
+  norm.given_scale = bits_from_float(1);
+  if (takes<K>(args, ALLSUM_DO_QUANTISE) && args.quant.scale) {
+    norm.given_scale = load_weak(at<uint32_t>(args.quant.scale, 0));
+  }
 }
 
 // The rare steps before the residual. They overwrite what was fetched.
@@ -161,7 +138,7 @@ ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, con
                                          typename K::Batch &row) {
   load_addend(norm, args, args.norm.bias);
   add_to<typename K::T>(row, addend_of(norm));
-  if (!K::kLean && (args.steps & ALLSUM_DO_PRE_NORM)) {
+  if (takes<K>(args, ALLSUM_DO_PRE_NORM)) {
     load_weight(norm, args, args.norm.pre_weight);
     start_norm(norm, launch, row);
     finish_norm(norm, args, args.norm.pre_weight, row);
@@ -172,18 +149,45 @@ ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, con
 template <class K>
 ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, const Launch &launch,
                           typename K::Batch &row) {
-  if (args.steps & (ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM))
+  if (takes<K>(args, ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM)) {
     add_bias_and_pre_norm(norm, args, launch, row);
+  }
   add_to<typename K::T>(row, addend_of(norm));
   if (!norm.kFetchesWeight) load_weight(norm, args, args.norm.weight);
-  start_norm(norm, launch, row);
-  store<K>(args, place_if_present(args.norm.residual_out, norm.output.tile), row);
+  if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) start_norm(norm, launch, row);
+  store<K>(args, place_if_present(args.norm.residual_out, norm.tile), row);
+  if (takes<K>(args, ALLSUM_DO_QUANTISE)) norm.factor = given_factor(args.quant, norm.given_scale);
+}
+
+// With no output to store, ranks pass on quantised rows, which are shorter.
+template <class K>
+ALLSUM_DEVICE bool emits_codes(const Args &args) {
+  return takes<K>(args, ALLSUM_DO_QUANTISE) && !args.output.data;
+}
+
+// `row` is the norm's output, unless it `is_quantised` already.
+template <class K>
+ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output,
+                                 typename K::Batch &row, bool is_quantised) {
+  if (!emits_codes<K>(args)) store<K>(args, output, row);
+  if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
+  typename K::Batch codes;
+  copy(codes, row);
+  if (!is_quantised) quantise(args, norm.row, norm.factor, codes);
+  QuantisedRow place = quantised_row(args, output.tile);
+  FOR_EACH(p, K::kDepth) store_quantised<K>(args, place, output.tile, p, codes[p]);
+  if (emits_codes<K>(args)) copy(row, codes);
 }
 
 template <class K>
 ALLSUM_DEVICE void emit(RmsNorm<K> &norm, const Args &args, typename K::Batch &row) {
-  finish_norm(norm, args, args.norm.weight, row);
-  store<K>(args, norm.output, row);
+  if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) finish_norm(norm, args, args.norm.weight, row);
+  store_outputs(norm, args, {&args.output, norm.tile, norm.output}, row, false);
+}
+
+template <class K>
+ALLSUM_DEVICE void deliver(RmsNorm<K> &norm, const Args &args, Tile tile, typename K::Batch &row) {
+  store_outputs(norm, args, place_in(args.output, tile), row, emits_codes<K>(args));
 }
 
 template <class K>

@@ -1,10 +1,7 @@
-// The slow side of every wait: deciding to give up, saying why, and leaving no plausible sum
-// behind.
+// The slow side of every wait: deciding to give up, and saying why.
 #pragma once
 
-#include "csrc/kernels/tensor.cuh"
-
-constexpr uint32_t kNanWord = 0xFFFFFFFF;  // in every float type
+#include "csrc/kernels/tile.cuh"
 
 ALLSUM_DEVICE allsum_control *control_of(const Args &args, uint32_t rank) {
   return reinterpret_cast<allsum_control *>(args.workspaces[rank]);
@@ -33,7 +30,8 @@ ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &
       return failure_of(ALLSUM_ERROR_MISMATCH, rank);
     }
   }
-  uint32_t known = load_relaxed_sys(&args.control->failure);
+  uint32_t known = load_relaxed_sys(&args.local->failure);
+  if (!known) known = load_relaxed_sys(&args.control->failure);
   if (known) return known;
   if (alarm & ALLSUM_ALARM_ABORT) return failure_of(ALLSUM_ERROR_ABORTED, awaited);
   uint32_t now = static_cast<uint32_t>(clock_ns() / ALLSUM_TICK_NS);
@@ -43,13 +41,13 @@ ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &
 
 // Stops this rank's other waits, and its later launches.
 ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
-  store_relaxed_sys(&args.control->failure, failure);
+  store_relaxed_sys(&args.local->failure, failure);
 }
 
 // The first thread to call this tells the host, and then stops the peers.
 ALLSUM_COLD void report_failure(const Args &args) {
-  if (increment_relaxed_gpu(&args.control->reporters, UINT32_MAX) != 0) return;
-  uint32_t failure = load_acquire_sys(&args.control->failure);
+  if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
+  uint32_t failure = load_acquire_sys(&args.local->failure);
   allsum_record *record = args.record;
   store_relaxed_sys(&record->culprit, failure >> 8);
   store_relaxed_sys(&record->call.number, args.call.number);
@@ -64,23 +62,4 @@ ALLSUM_COLD void report_failure(const Args &args) {
     store_release_sys(&control_of(args, rank)->failure,
                       failure_of(ALLSUM_STOPPED_BY_PEER, args.rank));
   }
-}
-
-ALLSUM_DEVICE void poison(const Args &args, const allsum_tensor &tensor, int depth) {
-  if (!tensor.data) return;
-  Tile tile = first_tile(args, depth);
-  do {
-    ALLSUM_UNROLL_BY(1)
-    for (int p = 0; p < depth && has_packet(tile, p); p++) {
-      store_pieces(tensor, position_of(args, tile, p), bytes_from(args, tile, p),
-                   {{kNanWord, kNanWord, kNanWord, kNanWord}});
-    }
-  } while (advance(args, tile));
-}
-
-// The whole block ends here if any of its threads has failed.
-ALLSUM_COLD void end_in_failure(const Args &args, int depth) {
-  if (threadIdx.x == 0 && threadIdx.y == 0) report_failure(args);
-  poison(args, args.output, depth);
-  poison(args, args.norm.residual_out, depth);
 }

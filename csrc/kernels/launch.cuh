@@ -1,5 +1,4 @@
-// What every launch does, whatever it exchanges: advance the epoch, and trade a header with each
-// peer.
+// What every launch does: advance the epoch, and trade a header with each peer.
 //
 // The epoch lives on the device, so a graph replays without the host. Each block adds its share to
 // the clock as it ends, and the shares carry into the epoch only with the last one. So every thread
@@ -9,8 +8,10 @@
 // a peer sends that only after its previous launch is complete. So when launch k + 2 starts, nobody
 // still uses the buffer of launch k.
 //
-// A thread that has failed sends nothing and waits for nothing, but still joins its block's
-// barriers.
+// A header also publishes what earlier kernels stored. In a GPU's memory their completion sees to
+// that, and in host memory the header is released and acquired.
+//
+// A failed thread sends nothing and waits for nothing, but still joins its block's barriers.
 #pragma once
 
 #include "csrc/kernels/failure.cuh"
@@ -27,6 +28,7 @@ struct Launch {
   uint32_t failed;
   uint32_t started;  // in the first thread: the launches that began before this one
   bool lacks_header;
+  bool fences_headers;
 };
 
 struct Wait {
@@ -55,7 +57,12 @@ ALLSUM_DEVICE uint32_t buffer_shift(const Args &args, const Launch &launch) {
 
 // The tile as the exchange sees it.
 ALLSUM_DEVICE Tile unless_failed(const Launch &launch, Tile tile) {
-  return {tile.row, tile.column, tile.wire, launch.failed ? 0 : tile.room};
+  return only_if(!launch.failed, tile);
+}
+
+ALLSUM_DEVICE void fail(const Args &args, Launch &launch, uint32_t status) {
+  launch.failed = failure_of(status, args.rank);
+  mark_failed(args, launch.failed);
 }
 
 // Call after each poll that failed. False once the launch has.
@@ -66,8 +73,7 @@ ALLSUM_DEVICE bool keep_waiting(const Args &args, Launch &launch, Wait &wait, ui
   return !launch.failed;
 }
 
-// Waits for the stream's earlier kernels, and asks for the epoch. Loads that follow travel with
-// that.
+// Waits for the stream's earlier kernels, and asks for the epoch, along with any loads that follow.
 template <class K>
 ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   uint32_t peer = min(threadIdx.x, args.ranks - 1);
@@ -76,21 +82,24 @@ ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   Launch launch = {};
   launch.watched = watches ? peer : kNoRank;
   launch.lacks_header = watches;
+  launch.fences_headers = takes<K>(args, ALLSUM_DO_FENCE_HEADERS);
   launch.header_to_send = ahead<K>(watches && block_index() == 0 ? theirs : nullptr);
   launch.header_to_watch = ahead<K>(&args.control->headers[0][peer]);
   uint32_t share = block_index() == 0 ? ALLSUM_GRID_BLOCKS + 1 - gridDim.x * gridDim.y : 1;
   launch.share = hold(leads_block() ? share : 0);
   pdl_wait();
-  launch.epoch = load_weak(&args.control->clock) / ALLSUM_GRID_BLOCKS;
-  launch.failed = load_weak(&args.control->failure);
+  launch.epoch = load_weak(&args.local->clock) / ALLSUM_GRID_BLOCKS;
+  launch.failed = load_weak(&args.local->failure);
   return launch;
 }
 
 // Also counts the launch.
 ALLSUM_DEVICE void send_header(const Args &args, Launch &launch) {
-  if (leads_grid()) launch.started = increment_relaxed_gpu(&args.control->started, kLastEpoch);
+  if (leads_grid()) launch.started = increment_relaxed_gpu(&args.local->started, kLastEpoch);
   if (launch.header_to_send && !launch.failed) {
-    store_relaxed_sys(for_this_epoch(launch, launch.header_to_send), own_header(args, launch));
+    uint64_t *to = for_this_epoch(launch, launch.header_to_send);
+    if (launch.fences_headers) store_release_sys(to, own_header(args, launch));
+    if (!launch.fences_headers) store_relaxed_sys(to, own_header(args, launch));
   }
 }
 
@@ -100,8 +109,7 @@ ALLSUM_DEVICE void use_spare_time(const Args &args, Launch &launch) {
   // More launches have begun than have ended. A peer may take this one's data for the other's, so
   // the report cannot wait.
   if (leads_grid() && !launch.failed && launch.started != launch.epoch) {
-    launch.failed = failure_of(ALLSUM_ERROR_OVERLAP, args.rank);
-    mark_failed(args, launch.failed);
+    fail(args, launch, ALLSUM_ERROR_OVERLAP);
     report_failure(args);
   }
 }
@@ -109,8 +117,10 @@ ALLSUM_DEVICE void use_spare_time(const Args &args, Launch &launch) {
 // Call beside a poll, so that the header costs no round trip of its own.
 ALLSUM_DEVICE void peek_header(const Args &args, Launch &launch) {
   uint64_t header = own_header(args, launch);
-  if (launch.lacks_header)
-    header = load_relaxed_sys(for_this_epoch(launch, launch.header_to_watch));
+  const uint64_t *from = for_this_epoch(launch, launch.header_to_watch);
+  if (launch.lacks_header) {
+    header = launch.fences_headers ? load_acquire_sys(from) : load_relaxed_sys(from);
+  }
   launch.lacks_header = header != own_header(args, launch);
 }
 
@@ -127,8 +137,8 @@ ALLSUM_DEVICE void await_headers(const Args &args, Launch &launch) {
   launch.failed = sync_block_or(launch.failed);
 }
 
-ALLSUM_DEVICE void end_launch(const Args &args, Launch &launch, int depth) {
+// Leaves `failed` the same in the whole block.
+ALLSUM_DEVICE void end_launch(const Args &args, Launch &launch) {
   await_headers(args, launch);
-  if (launch.share) add_relaxed_gpu(&args.control->clock, launch.share);
-  if (launch.failed) end_in_failure(args, depth);
+  if (launch.share) add_relaxed_gpu(&args.local->clock, launch.share);
 }

@@ -14,12 +14,14 @@ enum {
   ALLSUM_BLOCK_TEAMS = 8,
   ALLSUM_CLUSTER_BLOCKS = 8,
   ALLSUM_GRID_BLOCKS = 256,
-  ALLSUM_TICK_NS = 1 << 20,  // the unit of a kernel's timeout
-  ALLSUM_EMPTY_BYTE = 0xFF,  // fills the push buffers between uses
+  ALLSUM_PARTS_SLOTS_PER_RANK = 4,  // in an inbox; see push_parts.cu
+  ALLSUM_TICK_NS = 1 << 20,         // the unit of a kernel's timeout
+  ALLSUM_EMPTY_BYTE = 0xFF,         // fills the push buffers between uses
 };
 
 // The start of every workspace. Peers write `headers`, `flags`, `failure` and `probes`. Words that
-// are busy at the same time lie on different cache lines.
+// are busy at the same time lie on different cache lines. A workspace in host memory has a second
+// one on the GPU, for the words that its own rank writes.
 typedef struct {
   uint64_t headers[2][ALLSUM_MAX_RANKS];                 // [parity][sender]: epoch << 32 | digest
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
@@ -57,10 +59,10 @@ typedef struct {
 typedef struct {
   char *data;  // NULL if absent
   int64_t stride;
-  uint32_t width;
-  uint32_t phase;
-  uint32_t
-      vector_rows;  // this many leading kernel rows are whole, aligned packets, under 4 GiB apart
+  int64_t part_stride;  // 0 unless it has a part for each rank
+  uint64_t width;
+  uint64_t phase;
+  uint32_t vector_rows;  // leading kernel rows that are whole, aligned packets, under 4 GiB apart
 } allsum_tensor;
 
 typedef struct {
@@ -69,29 +71,96 @@ typedef struct {
 } allsum_weight;
 
 typedef struct {
-  allsum_tensor residual;
-  allsum_tensor residual_out;
-  allsum_tensor bias;
-  allsum_weight weight;
-  allsum_weight pre_weight;
   float hidden;
   float eps;
   uint32_t warps;  // of a team
+  allsum_tensor residual;
+  allsum_tensor residual_out;
+  allsum_weight weight;
+  allsum_tensor bias;
+  allsum_weight pre_weight;
 } allsum_norm_args;
+
+// Group g's scale lies g / 4 * quad_stride + g % 4 * group_stride bytes into its row's.
+typedef struct {
+  char *codes;
+  char *scales;
+  const float *scale;
+  uint64_t codes_stride;
+  uint64_t scales_stride;  // from row to row, or from tile to tile if swizzled
+  uint64_t quad_stride;
+  uint64_t group_stride;
+  uint32_t part_rows;
+  uint32_t row_codes;      // bytes
+  uint32_t groups;         // of a row; 1 with a scale per token, and 0 with none
+  uint32_t padded_groups;  // the scales from `groups` to here are zeroed
+  uint32_t pad_from_row;   // if not 0, so are the rows from here to the end of a swizzled tile
+  uint8_t format;
+  uint8_t group_shift;  // log2 of a group's packets
+  uint8_t is_swizzled;
+  uint8_t is_aligned;  // the codes of each packet are
+} allsum_quant_args;
+
+// Token t's expert k has slot t * token_step + k * expert_step in `indices` and `weights`.
+typedef struct {
+  const uint32_t *indices;  // if NULL, the slot is the row
+  const char *weights;
+  uint32_t token_step;
+  uint32_t expert_step;
+  uint32_t top_k;
+  uint32_t rows;
+  uint32_t has_fp32_weights;
+  float routed_scale;
+  allsum_tensor shared;
+} allsum_moe_args;
+
+// For the exchanges of parts; csrc/kernels/parts.cuh explains them. A mask has a bit per rank.
+typedef struct {
+  uint32_t targets;    // get this rank's input
+  uint32_t terms;      // are reduced here: all ranks, one or none
+  uint32_t receivers;  // peers that get the result
+  uint32_t senders;    // have a part in this rank's output
+  uint32_t op;
+  uint32_t short_part;  // has less than the launch's bytes, and later ones have nothing
+  uint32_t short_wire_end;
+  uint32_t short_bytes;
+  uint32_t staged_pitch;   // pull: bytes from one staged part to the next
+  uint32_t result_offset;  // pull: in the buffer
+  uint32_t rows;           // of a whole part, under the norm
+  uint64_t bytes;          // of a whole part
+} allsum_parts_args;
 
 enum {
   ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
-  ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to `sources[rank]`
+  ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to its buffer
   ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
   ALLSUM_DO_BIAS = 1 << 3,
-  ALLSUM_DO_PRE_NORM = 1 << 4,
-  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 5,  // fp32 weights on a 16-bit tensor
+  ALLSUM_DO_SCATTER = 1 << 4,  // parts: each target gets a part of its own
+  ALLSUM_DO_RELAY = 1 << 5,    // parts: what is gathered are the results of the reduction
+
+  // Lean kernels lack these.
+  ALLSUM_DO_PRE_NORM = 1 << 8,
+  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 9,  // fp32 weights on a 16-bit tensor
+  ALLSUM_DO_QUANTISE = 1 << 10,
+  ALLSUM_DO_COMBINE_EXPERTS = 1 << 11,
+  ALLSUM_DO_SKIP_NORM = 1 << 12,
+  ALLSUM_RICH_STEPS = 0xFF << 8,
+
+  // Only general kernels have these.
+  ALLSUM_DO_FENCE_HEADERS = 1 << 16,
+  ALLSUM_DO_COMPRESS_FP8 = 1 << 17,
+  ALLSUM_DO_COMPRESS_BF16 = 1 << 18,
+  ALLSUM_DO_REDUCE_TO_SHARD = 1 << 19,  // pull, two-shot: the halves around the step between nodes
+  ALLSUM_DO_GATHER_SHARDS = 1 << 20,
+  ALLSUM_DO_OTHER_OP = 1 << 21,  // parts: not a sum
+  ALLSUM_GENERAL_STEPS = 0xFF << 16,
 };
 
 // One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits
 // the grid. Fields stand in the order of use, since each cold line of arguments costs time.
 typedef struct {
   allsum_control *control;
+  allsum_control *local;  // the same, unless that is in host memory
   uint32_t rank;
   uint32_t ranks;
   uint32_t peers;  // a bit per rank but this one
@@ -105,16 +174,21 @@ typedef struct {
   uint32_t buffer_offset;  // of the even launches' buffer, in every workspace
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
   uint32_t first_owner;  // two-shot push: moves on with each chunk, which evens out the links' load
+  uint32_t inbox_slots;
   allsum_tensor input;
   allsum_tensor output;
   char *workspaces[ALLSUM_MAX_RANKS];
   allsum_norm_args norm;
-  char *sources[ALLSUM_MAX_RANKS];
-  char *sinks[ALLSUM_MAX_RANKS];
+  uint32_t first_row;  // of this launch, in the call
   uint32_t row_bytes;
   uint32_t bytes;
-  allsum_record *record;
   uint32_t timeout_ticks;
+  allsum_quant_args quant;
+  allsum_moe_args moe;
+  allsum_parts_args parts;
+  char *sources[ALLSUM_MAX_RANKS];
+  char *sinks[ALLSUM_MAX_RANKS];
+  allsum_record *record;
   allsum_signature call;
 } allsum_kernel_args;
 

@@ -59,10 +59,22 @@ struct FloatPair {
 
 ALLSUM_PACKET_LOAD(load_weak, "ld.global")
 ALLSUM_PACKET_STORE(store_weak, "st.global")
+ALLSUM_LOAD(load_weak, uint64_t, "ld.global.u64", "l")
+ALLSUM_STORE(store_weak, uint64_t, "st.global.u64", "l")
 ALLSUM_LOAD(load_weak, uint16_t, "ld.global.u16", "h")
 ALLSUM_STORE(store_weak, uint16_t, "st.global.u16", "h")
 ALLSUM_LOAD(load_weak, uint32_t, "ld.global.u32", "r")
 ALLSUM_STORE(store_weak, uint32_t, "st.global.u32", "r")
+
+ALLSUM_DEVICE uint8_t load_weak(const uint8_t *from) {
+  uint32_t value;
+  asm volatile("ld.global.u8 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return static_cast<uint8_t>(value);
+}
+
+ALLSUM_DEVICE void store_weak(uint8_t *to, uint8_t value) {
+  asm volatile("st.global.u8 [%0], %1;" ::"l"(to), "r"(static_cast<uint32_t>(value)) : "memory");
+}
 
 // ---- Strong accesses at system scope. A packet is atomic per word, not as a whole ---------------
 
@@ -75,11 +87,11 @@ ALLSUM_STORE(store_relaxed_sys, uint64_t, "st.relaxed.sys.global.u64", "l")
 ALLSUM_LOAD(load_acquire_sys, uint32_t, "ld.acquire.sys.global.u32", "r")
 ALLSUM_LOAD(load_acquire_sys, uint64_t, "ld.acquire.sys.global.u64", "l")
 ALLSUM_STORE(store_release_sys, uint32_t, "st.release.sys.global.u32", "r")
+ALLSUM_STORE(store_release_sys, uint64_t, "st.release.sys.global.u64", "l")
 
 // ---- Atomics, for this GPU's own memory only: a PCIe link has none ------------------------------
 //
-// ptxas merges a warp's adds to one address, at a cost to a thread that adds alone. Both avoid
-// that.
+// Both keep ptxas from merging a warp's adds to one address, which slows a thread that adds alone.
 
 // Adds 1, wraps after `last`, and returns the old value.
 ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
@@ -220,6 +232,9 @@ ALLSUM_DEVICE float mul_rn(float a, float b) { return __fmul_rn(a, b); }
 ALLSUM_DEVICE float fma_rn(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 ALLSUM_DEVICE float div_rn(float a, float b) { return __fdiv_rn(a, b); }
 ALLSUM_DEVICE float rsqrt_rn(float a) { return __frsqrt_rn(a); }
+ALLSUM_DEVICE float min_number(float a, float b) { return fminf(a, b); }  // a NaN loses; -0 < 0
+ALLSUM_DEVICE float max_number(float a, float b) { return fmaxf(a, b); }
+ALLSUM_DEVICE uint32_t lowest_bit(uint32_t mask) { return __ffs(static_cast<int>(mask)) - 1; }
 ALLSUM_DEVICE float float_from_bits(uint32_t bits) { return __uint_as_float(bits); }
 ALLSUM_DEVICE uint32_t bits_from_float(float value) { return __float_as_uint(value); }
 
@@ -241,6 +256,21 @@ ALLSUM_DEVICE uint32_t pack_bf16x2(FloatPair pair) {
   uint32_t word;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(pair.high), "f"(pair.low));
   return word;
+}
+
+#if __CUDA_ARCH__ >= 900
+constexpr bool kConvertsToE4m3 = true;
+#else
+constexpr bool kConvertsToE4m3 = false;
+#endif
+
+// Saturates. Only if kConvertsToE4m3.
+ALLSUM_DEVICE uint32_t pack_e4m3x2([[maybe_unused]] FloatPair pair) {
+  uint16_t codes = 0;
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(pair.high), "f"(pair.low));
+#endif
+  return codes;
 }
 
 ALLSUM_DEVICE uint32_t add_f16x2(uint32_t a, uint32_t b) {

@@ -8,8 +8,9 @@
 // one ahead, so they need no reset and may wrap.
 #pragma once
 
-#include "csrc/kernels/dtypes.cuh"
-#include "csrc/kernels/launch.cuh"
+#include "csrc/kernels/compression.cuh"
+#include "csrc/kernels/prologue.cuh"
+#include "csrc/kernels/reduction.cuh"
 
 enum class Barrier {
   kStoresDone,  // the twins may then load what this block stored
@@ -20,13 +21,13 @@ ALLSUM_DEVICE uint32_t *flags_on(allsum_control *control) { return control->flag
 
 // This rank's own flag keeps the count between launches.
 ALLSUM_DEVICE uint32_t barriers_so_far(const Args &args, const Launch &launch) {
-  return watches_peer(launch) ? load_weak(flags_on(args.control) + args.rank) : 0;
+  return watches_peer(launch) ? load_weak(flags_on(args.local) + args.rank) : 0;
 }
 
 // Only the threads that watch a peer wait here, which is enough if the launch ends next.
 template <Barrier Kind>
 ALLSUM_DEVICE void trade_flags(const Args &args, Launch &launch, uint32_t &barriers) {
-  sync_block();
+  launch.failed = sync_block_or(launch.failed);
   if (watches_peer(launch) && !launch.failed) {
     barriers++;
     uint32_t *theirs = flags_on(control_of(args, launch.watched)) + args.rank;
@@ -35,7 +36,8 @@ ALLSUM_DEVICE void trade_flags(const Args &args, Launch &launch, uint32_t &barri
     if (Kind == Barrier::kStoresDone) store_release_sys(theirs, barriers);
     if (Kind == Barrier::kLoadsDone) store_relaxed_sys(theirs, barriers);
     uint32_t *flags = flags_on(args.control);
-    if (launch.watched == (args.rank == 0 ? 1 : 0)) store_weak(flags + args.rank, barriers);
+    bool keeps_count = launch.watched == (args.rank == 0 ? 1 : 0);
+    if (keeps_count) store_weak(flags_on(args.local) + args.rank, barriers);
     Wait wait = {};
     uint32_t reached = 0;
     do {
@@ -55,27 +57,36 @@ ALLSUM_DEVICE void meet_twins(const Args &args, Launch &launch, uint32_t &barrie
 
 ALLSUM_DEVICE bool stages_input(const Args &args) { return args.steps & ALLSUM_DO_STAGE; }
 
-ALLSUM_DEVICE uint32_t source_offset(const Args &args, const Launch &launch, uint32_t wire) {
-  return wire * kPacketBytes + (stages_input(args) ? buffer_shift(args, launch) : 0);
+// Where this launch's buffer begins, in any workspace.
+ALLSUM_DEVICE uint32_t buffer_start(const Args &args, const Launch &launch) {
+  return args.buffer_offset + buffer_shift(args, launch);
+}
+
+ALLSUM_DEVICE uint32_t source_shift(const Args &args, const Launch &launch) {
+  return stages_input(args) ? buffer_shift(args, launch) : 0;
+}
+
+// Stores a tile in this rank's workspace, from `offset` on.
+template <class K>
+ALLSUM_DEVICE void stage(const Args &args, uint32_t offset, Tile tile,
+                         const typename K::Batch &batch) {
+  FOR_EACH(p, K::kDepth) {
+    if (has_packet(tile, p)) store_wire<K>(args, args.control, offset, tile.wire, p, batch[p]);
+  }
 }
 
 template <class K>
-ALLSUM_DEVICE void stage_input(const Args &args, const Launch &launch) {
+ALLSUM_DEVICE void stage_input(const Args &args, Launch &launch) {
   Tile tile = first_tile(args, K::kDepth);
   do {
-    typename K::Batch own;
-    load<K>(args, place_in(args.input, tile), own);
-    Packet *staged = packet_at(args.sources[args.rank], source_offset(args, launch, tile.wire));
-    FOR_EACH(p, K::kDepth) {
-      if (has_packet(unless_failed(launch, tile), p)) store_weak(staged + p * kWarp, own[p]);
-    }
+    typename K::Batch own = {};
+    load_input<K>(args, launch, place_in(args.input, tile), own);
+    stage<K>(args, buffer_start(args, launch), unless_failed(launch, tile), own);
   } while (advance(args, tile));
 }
 
-// Returns once the peers' sources can be loaded.
-template <class K>
+// Call after staging. Returns once the peers' sources can be loaded.
 ALLSUM_DEVICE void publish_input(const Args &args, Launch &launch, uint32_t &barriers) {
-  if (stages_input(args)) stage_input<K>(args, launch);
   send_header(args, launch);
   use_spare_time(args, launch);
   if (stages_input(args)) {
@@ -92,31 +103,56 @@ ALLSUM_DEVICE bool is_rank(const Args &args, uint32_t rank) {
 
 // How many packets pull_sums has registers for.
 template <class K>
-constexpr int kPullCount = 8 / K::kGroup;
+constexpr int kPullCount = K::kGeneral ? 1 : 8 / K::kGroup;
 
-// Sums each wanted packet over all ranks' sources, with all loads of a group of ranks in flight.
+// Reduces each wanted packet over the sources, with all loads of a group of ranks in flight.
 template <class K, int Count>
-ALLSUM_DEVICE void pull_sums(const Args &args, const uint32_t (&offsets)[Count],
+ALLSUM_DEVICE void pull_sums(const Args &args, const Launch &launch, const uint32_t (&wires)[Count],
                              const bool (&wanted)[Count], Packet *sums) {
   using T = typename K::T;
-  Floats<T> totals[Count] = {};
+  uint32_t shift = source_shift(args, launch);
+  Lanes<T> totals[Count] = {};
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t first = 0; first < K::kRanks; first += K::kGroup) {
+  for (uint32_t first = 0; first < rank_bound<K>(args); first += K::kGroup) {
     Packet terms[Count][K::kGroup];
     FOR_EACH(i, Count) {
       FOR_EACH(k, K::kGroup) {
         terms[i][k] = minus_zeros<T>();
         if (!wanted[i] || !is_rank<K>(args, first + k)) continue;
-        terms[i][k] = load_weak(packet_at(args.sources[first + k], offsets[i]));
+        terms[i][k] = load_wire<K>(args, args.sources[first + k], shift, wires[i], 0);
       }
     }
     FOR_EACH(i, Count) {
       if constexpr (K::kRanks == 2) {
         sums[i] = add<T>(terms[i][0], terms[i][1]);
       } else {
-        accumulate(totals[i], terms[i], first == 0);
-        sums[i] = pack(totals[i]);
+        expand_all<K>(args, terms[i], wanted[i] ? ((1U << args.ranks) - 1) >> first : 0);
+        accumulate<K>(args, totals[i], terms[i], first);
       }
     }
+  }
+  if constexpr (K::kRanks > 2) FOR_EACH(i, Count) sums[i] = result_of<K>(args, totals[i]);
+}
+
+template <class K>
+ALLSUM_DEVICE void pull_tile(const Args &args, const Launch &launch, Tile tile,
+                             typename K::Batch &sum) {
+  constexpr int kCount = kPullCount<K> < K::kDepth ? kPullCount<K> : K::kDepth;
+  auto pull_from = [&](int p, Packet *sums) {
+    uint32_t wires[kCount];
+    bool wanted[kCount];
+    FOR_EACH(i, kCount) {
+      wires[i] = tile.wire + (p + i) * kWarp;
+      wanted[i] = has_packet(tile, p + i);
+    }
+    pull_sums<K>(args, launch, wires, wanted, sums);
+  };
+  if constexpr (K::kGeneral) {
+    transform_rolled(sum, [&](int p, Packet result) {
+      pull_from(p, &result);
+      return round_trip<K>(args, result);
+    });
+  } else {
+    FOR_EACH(step, K::kDepth / kCount) pull_from(step * kCount, &sum[step * kCount]);
   }
 }

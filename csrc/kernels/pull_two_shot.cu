@@ -3,32 +3,36 @@
 //
 // If the outputs are shared too, owners store their sums straight to them, and the barrier is the
 // end. That is safe in place: one thread loads a packet from all ranks before it overwrites any.
+//
+// Across nodes, a launch does one half. The sums then lie back to back in a shard, at a fixed
+// address like any source that is not staged.
 #include "csrc/kernels/define.cuh"
+#include "csrc/kernels/outcome.cuh"
 #include "csrc/kernels/pull.cuh"
 
 template <class K>
 ALLSUM_DEVICE bool writes_sinks(const Args &args) {
-  return !K::kNorm && (args.steps & ALLSUM_DO_WRITE_SINKS);
+  return !K::kNorm && takes<K>(args, ALLSUM_DO_WRITE_SINKS);
 }
 
-ALLSUM_DEVICE uint32_t result_offset(const Args &args, const Launch &launch, uint32_t wire) {
-  return args.buffer_offset + buffer_shift(args, launch) + wire * kPacketBytes;
+ALLSUM_DEVICE Packet *in_shard(const Args &args, char *shard, uint32_t wire) {
+  return packet_at(shard, 0) + wire / kWarp / args.ranks * kWarp + wire % kWarp;
 }
 
 template <class K>
 ALLSUM_DEVICE void store_sum(const Args &args, const Launch &launch, uint32_t wire, Packet sum) {
-  if (!writes_sinks<K>(args)) {
-    store_weak(packet_at(args.control, result_offset(args, launch, wire)), sum);
-    return;
-  }
-  FOR_EACH(rank, K::kRanks) {
-    Packet *to = packet_at(args.sinks[rank], wire * kPacketBytes);
-    if (is_rank<K>(args, rank)) store_weak(to, sum);
+  if (takes<K>(args, ALLSUM_DO_REDUCE_TO_SHARD)) {
+    store_weak(in_shard(args, args.sinks[args.rank], wire), sum);
+  } else if (writes_sinks<K>(args)) {
+    for_each_rank<K>(args.peers | 1U << args.rank, [&](uint32_t rank) {
+      store_weak(packet_at(args.sinks[rank], wire * kPacketBytes), sum);
+    });
+  } else {
+    store_wire<K>(args, args.control, buffer_start(args, launch), wire, 0, sum);
   }
 }
 
-// Sums this rank's slices among the packets from `begin` to `end`, shared out over the block's
-// warps.
+// Sums this rank's slices among the packets from `begin` to `end`. The block's warps share them.
 template <class K>
 ALLSUM_DEVICE void reduce_run(const Args &args, const Launch &launch, uint32_t begin,
                               uint32_t end) {
@@ -39,16 +43,16 @@ ALLSUM_DEVICE void reduce_run(const Args &args, const Launch &launch, uint32_t b
       begin / kWarp + slices_until_mine(args, owner_of(args, begin / kWarp)) + warp * args.ranks;
   ALLSUM_UNROLL_BY(1)
   for (uint32_t wire = slice * kWarp + lane_index(); wire < end; wire += kCount * step) {
-    uint32_t offsets[kCount];
+    uint32_t wires[kCount];
     bool wanted[kCount];
     FOR_EACH(i, kCount) {
-      offsets[i] = source_offset(args, launch, wire + i * step);
+      wires[i] = wire + i * step;
       wanted[i] = i == 0 ? wire >= begin : wire + i * step < end;
     }
     Packet sums[kCount];
-    pull_sums<K>(args, offsets, wanted, sums);
+    pull_sums<K>(args, launch, wires, wanted, sums);
     FOR_EACH(i, kCount) {
-      if (wanted[i]) store_sum<K>(args, launch, wire + i * step, sums[i]);
+      if (wanted[i]) store_sum<K>(args, launch, wires[i], sums[i]);
     }
   }
 }
@@ -69,34 +73,39 @@ ALLSUM_DEVICE void reduce_owned(const Args &args, const Launch &launch) {
 template <class K>
 ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile,
                           typename K::Batch &sum) {
-  uint32_t offset = result_offset(args, launch, tile.wire);
   uint32_t owner = owner_of(args, tile.wire / kWarp);
   FOR_EACH(p, K::kDepth) {
-    const Packet *from = packet_at(args.workspaces[owner], offset) + p * kWarp;
     sum[p] = {};
-    if (has_packet(tile, p)) sum[p] = load_weak(from);
+    if (has_packet(tile, p)) {
+      sum[p] = takes<K>(args, ALLSUM_DO_GATHER_SHARDS)
+                   ? load_weak(in_shard(args, args.sources[owner], tile.wire + p * kWarp))
+                   : load_wire<K>(args, args.workspaces[owner], buffer_start(args, launch),
+                                  tile.wire, p);
+    }
     owner = next_owner(args, owner);
   }
+  expand_all<K>(args, sum, packets_of<K>(tile));
+}
+
+// The other nodes learn of a failure only from this.
+template <class K>
+ALLSUM_DEVICE void poison_shard(const Args &args) {
+  for_each_packet_of_thread<K>(args, [&](Tile tile, int p) {
+    uint32_t wire = tile.wire + p * kWarp;
+    if (owner_of(args, wire / kWarp) != args.rank) return;
+    store_weak(in_shard(args, args.sinks[args.rank], wire), poison());
+  });
 }
 
 template <class K>
-ALLSUM_DEVICE void pull_two_shot(const Args &args) {
-  Epilogue<K> epilogue;
-  prepare(epilogue, args);
-  Launch launch = begin_launch<K>(args);
-  uint32_t barriers = barriers_so_far(args, launch);
-  publish_input<K>(args, launch, barriers);
-  reduce_owned<K>(args, launch);
-  if (writes_sinks<K>(args)) {
-    pdl_trigger();
-    trade_flags<Barrier::kStoresDone>(args, launch, barriers);
-    end_launch(args, launch, K::kDepth);
-    return;
-  }
+ALLSUM_DEVICE void gather_rows(Epilogue<K> &epilogue, const Args &args, Launch &launch,
+                               uint32_t &barriers) {
   Tile tile = first_tile(args, K::kDepth);
   aim(epilogue, args, tile);
   fetch(epilogue, args);
-  meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  if (!takes<K>(args, ALLSUM_DO_GATHER_SHARDS)) {
+    meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  }
   while (true) {
     typename K::Batch sum;
     gather<K>(args, launch, unless_failed(launch, tile), sum);
@@ -106,9 +115,25 @@ ALLSUM_DEVICE void pull_two_shot(const Args &args) {
     aim(epilogue, args, tile);
     fetch(epilogue, args);
   }
-  pdl_trigger();
-  end_launch(args, launch, K::kDepth);
 }
 
-ALLSUM_PULL_TWO_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)
-ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_WIDE, pull_two_shot)
+template <class K>
+ALLSUM_DEVICE void pull_two_shot(const Args &args) {
+  bool reduces_only = takes<K>(args, ALLSUM_DO_REDUCE_TO_SHARD);
+  bool gathers_only = takes<K>(args, ALLSUM_DO_GATHER_SHARDS);
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
+  Launch launch = begin_launch<K>(args);
+  uint32_t barriers = barriers_so_far(args, launch);
+  if (stages_input(args)) stage_input<K>(args, launch);
+  publish_input(args, launch, barriers);
+  if (!gathers_only) reduce_owned<K>(args, launch);
+  if (!writes_sinks<K>(args) && !reduces_only) gather_rows<K>(epilogue, args, launch, barriers);
+  pdl_trigger();
+  if (writes_sinks<K>(args)) trade_flags<Barrier::kStoresDone>(args, launch, barriers);
+  if (gathers_only) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
+  conclude<K>(args, launch);
+  if (reduces_only && launch.failed) poison_shard<K>(args);
+}
+
+ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PULL_TWO_SHOT_VARIANTS)

@@ -9,8 +9,8 @@
 // A launch has a team for every row, so the kernels have no loop.
 #pragma once
 
-#include "csrc/kernels/dtypes.cuh"
 #include "csrc/kernels/launch.cuh"
+#include "csrc/kernels/reduction.cuh"
 
 constexpr uint32_t kEmptyWord = ALLSUM_EMPTY_BYTE * 0x01010101U;
 
@@ -25,10 +25,16 @@ ALLSUM_DEVICE void make_empty(Packet *slot) {
   store_weak(slot, {{kEmptyWord, kEmptyWord, kEmptyWord, kEmptyWord}});
 }
 
-// Packets from one slice's inbox to the next. A constant turns slot addresses into immediates.
+// The packets of a slot for each rank. A constant turns slot addresses into immediates.
+template <class K>
+ALLSUM_DEVICE uint32_t slots_size(const Args &args) {
+  return (K::kGeneral ? args.inbox_slots : K::kRanks) * kWarp;
+}
+
+// Packets from one slice's inbox to the next.
 template <class K>
 ALLSUM_DEVICE uint32_t inbox_pitch(const Args &args) {
-  return (K::kRanks <= 8 ? K::kRanks : args.ranks) * kWarp;
+  return (K::kParts ? ALLSUM_PARTS_SLOTS_PER_RANK : 1) * slots_size<K>(args);
 }
 
 // Where this thread's first packet lies in slot 0, as an offset into any rank's workspace. Like all
@@ -37,14 +43,6 @@ template <class K>
 ALLSUM_DEVICE uint32_t inbox_offset(const Args &args, Tile tile) {
   return args.buffer_offset +
          (tile.wire / kWarp * inbox_pitch<K>(args) + lane_index()) * kPacketBytes;
-}
-
-// Bit p is set if the tile has packet p.
-template <class K>
-ALLSUM_DEVICE uint32_t packets_of(Tile tile) {
-  uint32_t mask = 0;
-  FOR_EACH(p, K::kDepth) mask |= has_packet(tile, p) ? 1U << p : 0;
-  return mask;
 }
 
 // Fills each of `packets` whose bit is set in `wanted` from `slots`, which are `step` packets
@@ -70,15 +68,15 @@ ALLSUM_DEVICE void receive(const Args &args, Launch &launch, Packet (&packets)[C
 template <class K>
 ALLSUM_DEVICE Packet receive_sum(const Args &args, Launch &launch, const Packet *inbox,
                                  uint32_t senders, Packet own) {
-  Floats<typename K::T> total = {};
+  Lanes<typename K::T> total = {};
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t first = 0; first < K::kRanks; first += K::kGroup) {
+  for (uint32_t first = 0; first < rank_bound<K>(args); first += K::kGroup) {
     Packet terms[K::kGroup];
     FOR_EACH(k, K::kGroup) {
       FOR_EACH(i, 4) terms[k].word[i] = first + k == args.rank ? own.word[i] : K::T::kMinusZeros;
     }
     receive(args, launch, terms, inbox + first * kWarp, kWarp, senders >> first);
-    accumulate(total, terms, first == 0);
+    accumulate<K>(args, total, terms, first);
   }
   return pack(total);
 }

@@ -1,6 +1,8 @@
 // One-shot push: store each packet in this rank's slot on every peer, then sum one's own inbox.
 // push.cuh says why the slots can be reused.
 #include "csrc/kernels/define.cuh"
+#include "csrc/kernels/outcome.cuh"
+#include "csrc/kernels/prologue.cuh"
 #include "csrc/kernels/push.cuh"
 
 // With two ranks, the one peer is target 0, and its slot is the inbox.
@@ -8,7 +10,8 @@ template <class K>
 struct Route {
   static constexpr bool kOnePeer = K::kRanks == 2;
   static constexpr int kTargets = kOnePeer ? 1 : K::kRanks;
-  Packet *targets[kTargets];
+  uint32_t slot;  // this rank's, in any workspace
+  Packet *targets[K::kGeneral ? 1 : kTargets];
   Packet *inbox;
 };
 
@@ -17,9 +20,11 @@ ALLSUM_DEVICE Route<K> route_of(const Args &args, Tile tile) {
   Route<K> route;
   uint32_t inbox = inbox_offset<K>(args, tile);
   uint32_t first = route.kOnePeer ? 1 - args.rank : 0;
-  FOR_EACH(k, route.kTargets) {
-    route.targets[k] =
-        ahead<K>(packet_at(args.workspaces[first + k], inbox + args.rank * ALLSUM_SLICE_BYTES));
+  route.slot = inbox + args.rank * ALLSUM_SLICE_BYTES;
+  if constexpr (!K::kGeneral) {
+    FOR_EACH(k, route.kTargets) {
+      route.targets[k] = ahead<K>(packet_at(args.workspaces[first + k], route.slot));
+    }
   }
   route.inbox = ahead<K>(packet_at(args.control, inbox + first * ALLSUM_SLICE_BYTES));
   return route;
@@ -35,10 +40,10 @@ ALLSUM_DEVICE void send(const Args &args, const Route<K> &route, uint32_t shift,
                         typename K::Batch &own) {
   FOR_EACH(p, K::kDepth) {
     own[p] = sendable(own[p]);
-    FOR_EACH(k, route.kTargets) {
-      Packet *to = packet_at(route.targets[k], shift) + p * inbox_pitch<K>(args);
-      if (has_bit(peers_for<K>(args, tile, p), k)) store_relaxed_sys(to, own[p]);
-    }
+    for_each_rank<K, Route<K>::kTargets>(peers_for<K>(args, tile, p), [&](uint32_t k) {
+      Packet *target = K::kGeneral ? packet_at(args.workspaces[k], route.slot) : route.targets[k];
+      store_relaxed_sys(packet_at(target, shift) + p * inbox_pitch<K>(args), own[p]);
+    });
   }
 }
 
@@ -64,12 +69,12 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
   aim(epilogue, args, tile);
-  Place input = place_ahead<K>(args.input, tile);
+  Place input = place_ahead<K>(place_in(args.input, tile));
   Route<K> route = route_of<K>(args, tile);
 
   Launch launch = begin_launch<K>(args);
-  typename K::Batch sum;
-  load<K>(args, input, sum);
+  typename K::Batch sum = {};
+  load_input<K>(args, launch, input, sum);
   send_header(args, launch);
   send(args, route, buffer_shift(args, launch), unless_failed(launch, tile), sum);
   use_spare_time(args, launch);
@@ -79,13 +84,13 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   add_peers<K>(args, launch, inbox, tile, sum);
   absorb(epilogue, args, launch, sum);
   FOR_EACH(p, K::kDepth) {
-    empty_slots<Route<K>::kTargets>(inbox + p * inbox_pitch<K>(args), kWarp,
-                                    peers_for<K>(args, tile, p));
+    for_each_rank<K, Route<K>::kTargets>(peers_for<K>(args, tile, p), [&](uint32_t k) {
+      make_empty(inbox + p * inbox_pitch<K>(args) + k * kWarp);
+    });
   }
   emit(epilogue, args, sum);
   pdl_trigger();
-  end_launch(args, launch, K::kDepth);
+  conclude<K>(args, launch);
 }
 
-ALLSUM_PUSH_ONE_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)
-ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_WIDE, push_one_shot)
+ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PUSH_ONE_SHOT_VARIANTS)

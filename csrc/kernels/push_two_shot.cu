@@ -2,6 +2,8 @@
 // inbox and stores the result on every peer, in the peer's own slot, which is otherwise unused.
 // push.cuh says why the slots can be reused.
 #include "csrc/kernels/define.cuh"
+#include "csrc/kernels/outcome.cuh"
+#include "csrc/kernels/prologue.cuh"
 #include "csrc/kernels/push.cuh"
 
 template <class K>
@@ -48,11 +50,11 @@ ALLSUM_DEVICE Packet reduce_and_forward(const Args &args, Launch &launch, const 
   Packet sum =
       sendable(receive_sum<K>(args, launch, packet_at(args.control, inbox), args.peers, own));
   uint32_t receivers = launch.failed ? 0 : args.peers;
-  FOR_EACH(rank, K::kRanks) {
-    Packet *slot = packet_at(args.workspaces[rank], inbox) + rank * kWarp;
-    if (has_bit(receivers, rank)) store_relaxed_sys(slot, sum);
-  }
-  empty_slots<K::kRanks>(packet_at(args.control, inbox), kWarp, receivers);
+  for_each_rank<K>(receivers, [&](uint32_t rank) {
+    store_relaxed_sys(packet_at(args.workspaces[rank], inbox) + rank * kWarp, sum);
+  });
+  for_each_rank<K>(
+      receivers, [&](uint32_t rank) { make_empty(packet_at(args.control, inbox) + rank * kWarp); });
   return sum;
 }
 
@@ -83,12 +85,12 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
   prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
   aim(epilogue, args, tile);
-  Place input = place_ahead<K>(args.input, tile);
+  Place input = place_ahead<K>(place_in(args.input, tile));
   Route<K> route = route_of<K>(args, tile);
 
   Launch launch = begin_launch<K>(args);
-  typename K::Batch sum;
-  load<K>(args, input, sum);
+  typename K::Batch sum = {};
+  load_input<K>(args, launch, input, sum);
   send_header(args, launch);
   scatter(args, launch, route, sum);
   use_spare_time(args, launch);
@@ -103,8 +105,7 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
   empty_slots<K::kDepth>(results, inbox_pitch<K>(args), route.sent);
   emit(epilogue, args, sum);
   pdl_trigger();
-  end_launch(args, launch, K::kDepth);
+  conclude<K>(args, launch);
 }
 
-ALLSUM_PUSH_TWO_SHOT_VARIANTS(ALLSUM_DEFINE_VARIANT)
-ALLSUM_WIDE_VARIANT(ALLSUM_DEFINE_WIDE, push_two_shot)
+ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PUSH_TWO_SHOT_VARIANTS)

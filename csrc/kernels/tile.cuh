@@ -15,21 +15,39 @@ using Args = allsum_kernel_args;
 constexpr uint32_t kWarp = ALLSUM_SLICE_PACKETS;
 constexpr uint32_t kPacketBytes = ALLSUM_PACKET_BYTES;
 
+// variants.h says what each kind of kernel takes.
+enum class Kind { lean, rich, general };
+
 // What a kernel is compiled for. Templates call it K.
-template <class Dtype, int Ranks, int Depth, bool Norm, bool Lean>
+template <class Dtype, int Ranks, int Depth, bool Norm, Kind Of, bool Parts>
 struct Variant {
   using T = Dtype;
   using Batch = Packet[Depth];
-  static constexpr int kRanks = Ranks;                  // at most; but 2 is exact
-  static constexpr int kGroup = Ranks < 8 ? Ranks : 8;  // ranks whose packets are in flight at once
+  static constexpr int kRanks = Ranks;  // at most; but 2 is exact
   static constexpr int kDepth = Depth;
   static constexpr bool kWide = Depth == ALLSUM_WIDE_DEPTH;
   static constexpr bool kNorm = Norm;
-  static constexpr bool kLean = Lean;
-  // Shallow tiles are the small messages. Every instruction counts, and there are registers to
-  // spare.
-  static constexpr bool kHolds = Lean && Depth == 1;
+  static constexpr bool kParts = Parts;
+  static constexpr bool kGeneral = Of == Kind::general;
+  static constexpr int kGroup = kGeneral ? 4 : Ranks;  // ranks whose packets are in flight at once
+  static constexpr bool kAnyData = Parts && kGeneral && !Norm;  // single bytes, and any reduction
+  // Shallow tiles are the small messages. Each instruction counts, and registers are plenty.
+  static constexpr bool kHolds = !kGeneral && Depth == 1;
+  static constexpr uint32_t kSteps =
+      ~((Norm && Of != Kind::lean ? 0 : ALLSUM_RICH_STEPS) | (kGeneral ? 0 : ALLSUM_GENERAL_STEPS));
 };
+
+// Whether the launch takes any of these steps. Constant if the kernel lacks them.
+template <class K>
+ALLSUM_DEVICE bool takes(const Args &args, uint32_t steps) {
+  return args.steps & steps & K::kSteps;
+}
+
+// Where a loop over groups of ranks ends.
+template <class K>
+ALLSUM_DEVICE uint32_t rank_bound(const Args &args) {
+  return K::kGeneral ? args.ranks : K::kRanks;
+}
 
 // Has an address worked out now, if the kernel can afford the registers.
 template <class K, class T>
@@ -47,6 +65,7 @@ struct Tile {
   uint32_t column;  // of the first packet
   uint32_t wire;    // that packet's index in the buffers
   int32_t room;     // packets from there to the end of the row
+  uint32_t part;    // of the tensors that have one for each rank
 };
 
 ALLSUM_DEVICE uint32_t block_index() { return blockIdx.y * gridDim.x + blockIdx.x; }
@@ -65,7 +84,8 @@ ALLSUM_DEVICE Tile tile_at(const Args &args, uint32_t row, uint32_t column) {
   uint32_t wire = row * args.wire_pitch + column;
   return {row, column, wire,
           min(static_cast<int32_t>(args.row_packets - column),
-              static_cast<int32_t>(block_wire_end(args) - wire))};
+              static_cast<int32_t>(block_wire_end(args) - wire)),
+          0};
 }
 
 // A team with no row gets a tile with no room.
@@ -79,9 +99,44 @@ ALLSUM_DEVICE bool advance(const Args &args, Tile &tile) {
   return tile.row * args.wire_pitch < block_wire_end(args);
 }
 
+ALLSUM_DEVICE Tile only_if(bool condition, Tile tile) {
+  tile.room = condition ? tile.room : 0;
+  return tile;
+}
+
+// The same tile of another part, which may be shorter.
+ALLSUM_DEVICE Tile in_part(const Args &args, Tile tile, uint32_t part) {
+  const allsum_parts_args &parts = args.parts;
+  tile.part = part;
+  if (part < parts.short_part) return tile;
+  tile.room = min(tile.room, static_cast<int32_t>(parts.short_wire_end - tile.wire));
+  return only_if(part == parts.short_part, tile);
+}
+
 ALLSUM_DEVICE bool has_packet(Tile tile, int p) { return p * static_cast<int>(kWarp) < tile.room; }
 
+// Bit p is set if the tile has packet p.
+template <class K>
+ALLSUM_DEVICE uint32_t packets_of(Tile tile) {
+  uint32_t mask = 0;
+  FOR_EACH(p, K::kDepth) mask |= has_packet(tile, p) ? 1U << p : 0;
+  return mask;
+}
+
 ALLSUM_DEVICE bool has_bit(uint32_t mask, int bit) { return mask >> bit & 1; }
+
+// Calls `step` for each rank in the mask; in a loop, if there may be many.
+template <class K, int Ranks = K::kRanks, class Step>
+ALLSUM_DEVICE void for_each_rank(uint32_t mask, Step step) {
+  if constexpr (K::kGeneral) {
+    ALLSUM_UNROLL_BY(1)
+    for (; mask; mask &= mask - 1) step(lowest_bit(mask));
+  } else {
+    FOR_EACH(rank, Ranks) {
+      if (has_bit(mask, rank)) step(rank);
+    }
+  }
+}
 
 // Under two-shot, slices are owned by each rank in turn. `slice` is below 2^26.
 ALLSUM_DEVICE uint32_t owner_of(const Args &args, uint32_t slice) {
@@ -98,6 +153,32 @@ ALLSUM_DEVICE uint32_t slices_until_mine(const Args &args, uint32_t owner) {
   return args.rank >= owner ? args.rank - owner : args.rank + args.ranks - owner;
 }
 
-ALLSUM_DEVICE Packet *packet_at(void *base, uint32_t offset) {
-  return reinterpret_cast<Packet *>(static_cast<char *>(base) + offset);
+template <class T, class Offset>
+ALLSUM_DEVICE T *at(const void *base, Offset bytes) {
+  return reinterpret_cast<T *>(const_cast<char *>(static_cast<const char *>(base)) + bytes);
+}
+
+ALLSUM_DEVICE Packet *packet_at(const void *base, uint32_t bytes) {
+  return at<Packet>(base, bytes);
+}
+
+template <int Count>
+ALLSUM_DEVICE void copy(Packet (&to)[Count], const Packet (&from)[Count]) {
+  FOR_EACH(p, Count) to[p] = from[p];
+}
+
+// packets[p] = step(p, packets[p]), with one copy of a long step's code. The packets move past it
+// in turn, since an index would take them out of their registers.
+template <int Count, class Step>
+ALLSUM_DEVICE void transform_rolled(Packet (&packets)[Count], Step step) {
+  ALLSUM_UNROLL_BY(1)
+  for (int p = 0; p < Count; p++) {
+    if constexpr (Count >= ALLSUM_WIDE_DEPTH) {
+      packets[p] = step(p, packets[p]);
+    } else {
+      Packet result = step(p, packets[0]);
+      FOR_EACH(next, Count - 1) packets[next] = packets[next + 1];
+      packets[Count - 1] = result;
+    }
+  }
 }

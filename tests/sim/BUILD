@@ -4,8 +4,10 @@ load(":image.bzl", "SIM_COPTS", "sim_image")
 KERNELS = [
     "probe",
     "pull_one_shot",
+    "pull_parts",
     "pull_two_shot",
     "push_one_shot",
+    "push_parts",
     "push_two_shot",
 ]
 

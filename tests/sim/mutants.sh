@@ -67,10 +67,10 @@ mutate "one lane's packet is not emptied" push.cuh \
   'void make_empty(Packet *slot) {' 'void make_empty(Packet *slot) { if (lane_index() == 7) return;'
 
 mutate 'one buffer in place of two' launch.cuh \
-  'parity_of(launch.epoch) * args.buffer_bytes' '0 * launch.epoch'
+  'parity_of(launch.epoch) * args.buffer_bytes' '0 * launch.epoch * args.buffer_bytes'
 
 mutate 'the norm drops a partial warp' epilogue.cuh \
   'squares[p] = sum_of_squares' \
-  'squares[p] = norm.output.tile.room + lane_index() < (p + 1) * kWarp ? 0 : sum_of_squares'
+  'squares[p] = norm.tile.room + lane_index() < (p + 1) * kWarp ? 0 : sum_of_squares'
 
 ((failures == 0))

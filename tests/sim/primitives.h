@@ -63,6 +63,10 @@ struct FloatPair {
 
 SIM_LOAD(load_weak, Packet, SIM_WEAK)
 SIM_STORE(store_weak, Packet, SIM_WEAK)
+SIM_LOAD(load_weak, uint64_t, SIM_WEAK)
+SIM_STORE(store_weak, uint64_t, SIM_WEAK)
+SIM_LOAD(load_weak, uint8_t, SIM_WEAK)
+SIM_STORE(store_weak, uint8_t, SIM_WEAK)
 SIM_LOAD(load_weak, uint16_t, SIM_WEAK)
 SIM_STORE(store_weak, uint16_t, SIM_WEAK)
 SIM_LOAD(load_weak, uint32_t, SIM_WEAK)
@@ -77,6 +81,7 @@ SIM_STORE(store_relaxed_sys, uint64_t, SIM_RELAXED)
 SIM_LOAD(load_acquire_sys, uint32_t, SIM_ACQUIRE)
 SIM_LOAD(load_acquire_sys, uint64_t, SIM_ACQUIRE)
 SIM_STORE(store_release_sys, uint32_t, SIM_RELEASE)
+SIM_STORE(store_release_sys, uint64_t, SIM_RELEASE)
 
 ALLSUM_DEVICE uint32_t increment_relaxed_gpu(uint32_t *to, uint32_t last) {
   return sim_atomic_add(to, 1, last);
@@ -144,6 +149,7 @@ ALLSUM_DEVICE void store_async_cluster(uint32_t block, float *to, float value, u
 
 // ---- Arithmetic ---------------------------------------------------------------------------------
 
+ALLSUM_DEVICE uint32_t lowest_bit(uint32_t mask) { return __builtin_ctz(mask); }
 ALLSUM_DEVICE float float_from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 ALLSUM_DEVICE uint32_t bits_from_float(float value) { return __builtin_bit_cast(uint32_t, value); }
 
@@ -159,6 +165,16 @@ ALLSUM_DEVICE float fma_rn(float a, float b, float c) {
 }
 ALLSUM_DEVICE float div_rn(float a, float b) { return sim_result(a / b); }
 ALLSUM_DEVICE float rsqrt_rn(float a) { return sim_result(float(1.0 / __builtin_sqrt(a))); }
+
+ALLSUM_DEVICE float min_number(float a, float b) {
+  return sim_result(__builtin_isnan(b) || a < b || (a == b && __builtin_signbit(a)) ? a : b);
+}
+
+ALLSUM_DEVICE float max_number(float a, float b) { return sim_result(-min_number(-a, -b)); }
+
+// As on sm_80, whose conversion in software is thus the one that is tested here.
+constexpr bool kConvertsToE4m3 = false;
+ALLSUM_DEVICE uint32_t pack_e4m3x2(FloatPair /*pair*/) { return 0; }
 
 ALLSUM_DEVICE FloatPair unpack_f16x2(uint32_t word) {
   return {sim_float_from_f16(word & 0xFFFF), sim_float_from_f16(word >> 16)};

@@ -1,4 +1,4 @@
-// The public all-reduce calls: validate, plan, launch.
+// The public collectives: validate, plan, launch.
 #include "csrc/comm/signature.h"
 #include "csrc/ipc/error.h"
 
@@ -44,35 +44,96 @@ static allsum_status enqueue(allsum_comm *comm, allsum_call *call, CUstream stre
   return ALLSUM_OK;
 }
 
-static allsum_status all_reduce(allsum_comm *comm, const allsum_args *args, const allsum_norm *norm,
-                                bool needs_norm, CUstream stream) {
+static allsum_status make_call(allsum_comm *comm, allsum_call *call, bool needs_norm,
+                               CUstream stream) {
   if (!comm) return ALLSUM_REFUSE("comm is NULL");
   comm->calls++;  // refused calls too, or a refusal on one rank would pair up different calls
-  allsum_call call = {.args = args, .norm = norm};
   bool pushed = false;
-  allsum_status status = needs_norm && !norm ? ALLSUM_REFUSE("norm is NULL")
-                                             : allsum_context_enter(comm->device.context, &pushed);
-  if (status == ALLSUM_OK) status = enqueue(comm, &call, stream);
+  allsum_status status = needs_norm && !call->norm
+                             ? ALLSUM_REFUSE("norm is NULL")
+                             : allsum_context_enter(comm->device.context, &pushed);
+  if (status == ALLSUM_OK) status = enqueue(comm, call, stream);
   allsum_context_leave(pushed);
   if (status == ALLSUM_OK) return ALLSUM_OK;
   return ALLSUM_FAIL(status, "rank %d, call %zu: %s", comm->rank, (size_t)comm->calls,
                      allsum_last_error());
 }
 
+static allsum_status plain(allsum_comm *comm, allsum_collective collective, const allsum_args *args,
+                           CUstream stream) {
+  return make_call(comm, &(allsum_call){.collective = collective, .args = args}, false, stream);
+}
+
+static allsum_status fused(allsum_comm *comm, allsum_collective collective, const allsum_args *args,
+                           const allsum_norm *norm, CUstream stream) {
+  allsum_call call = {.collective = collective, .args = args, .norm = norm};
+  return make_call(comm, &call, true, stream);
+}
+
 allsum_status allsum_all_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
-  return all_reduce(comm, args, NULL, false, stream);
+  return plain(comm, ALLSUM_ALL_REDUCE, args, stream);
+}
+
+allsum_status allsum_all_gather(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_ALL_GATHER, args, stream);
+}
+
+allsum_status allsum_reduce_scatter(allsum_comm *comm, const allsum_args *args,
+                                    allsum_stream stream) {
+  return plain(comm, ALLSUM_REDUCE_SCATTER, args, stream);
+}
+
+allsum_status allsum_broadcast(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_BROADCAST, args, stream);
+}
+
+allsum_status allsum_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_REDUCE, args, stream);
+}
+
+allsum_status allsum_all_to_all(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_ALL_TO_ALL, args, stream);
+}
+
+allsum_status allsum_gather(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_GATHER, args, stream);
+}
+
+allsum_status allsum_scatter(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
+  return plain(comm, ALLSUM_SCATTER, args, stream);
+}
+
+allsum_status allsum_all_gather_rows(allsum_comm *comm, const allsum_args *args,
+                                     allsum_stream stream) {
+  return plain(comm, ALLSUM_ALL_GATHER_ROWS, args, stream);
 }
 
 allsum_status allsum_all_reduce_norm(allsum_comm *comm, const allsum_args *args,
                                      const allsum_norm *norm, allsum_stream stream) {
-  return all_reduce(comm, args, norm, true, stream);
+  return fused(comm, ALLSUM_ALL_REDUCE, args, norm, stream);
+}
+
+allsum_status allsum_reduce_scatter_norm(allsum_comm *comm, const allsum_args *args,
+                                         const allsum_norm *norm, allsum_stream stream) {
+  return fused(comm, ALLSUM_REDUCE_SCATTER_NORM, args, norm, stream);
+}
+
+// The headers of any launch are a barrier. This one moves nothing else.
+allsum_status allsum_barrier(allsum_comm *comm, allsum_stream stream) {
+  allsum_args args = ALLSUM_ARGS_INIT;
+  args.dtype = ALLSUM_BYTE;
+  args.hidden = 1;
+  args.transfer = ALLSUM_PUSH;
+  args.algorithm = ALLSUM_ONE_SHOT;
+  args.flags = ALLSUM_PDL;
+  return plain(comm, ALLSUM_BARRIER, &args, stream);
 }
 
 allsum_status allsum_plan_all_reduce(const allsum_comm *comm, const allsum_args *args,
                                      const allsum_norm *norm, allsum_plan *plan) {
   if (!comm) return ALLSUM_REFUSE("comm is NULL");
   ALLSUM_TRY(ALLSUM_CHECK_STRUCT(plan, ALLSUM_PLAN_INIT));
-  allsum_call call = {.args = args, .norm = norm};
+  allsum_call call = {.collective = ALLSUM_ALL_REDUCE, .args = args, .norm = norm};
   allsum_route route;
   ALLSUM_TRY(find_route(comm, &call, &route));
   const allsum_grid *grid = &route.grid;

@@ -1,0 +1,16 @@
+// The step between machines, which is the caller's.
+#ifndef ALLSUM_COMM_NODES_H
+#define ALLSUM_COMM_NODES_H
+
+#include "allsum.h"
+
+typedef struct {
+  int count;  // 1 until the communicator has joined others
+  allsum_sum_nodes_fn sum;
+  void *user;
+} allsum_nodes;
+
+allsum_status allsum_sum_nodes(const allsum_nodes *nodes, void *shard, size_t count,
+                               allsum_dtype dtype, allsum_stream stream);
+
+#endif  // ALLSUM_COMM_NODES_H

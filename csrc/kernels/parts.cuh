@@ -1,0 +1,88 @@
+// Exchanges of parts: every collective in which ranks own whole runs of a tensor. A thread handles
+// the same tile of each part. The masks of allsum_parts_args choose among three steps:
+//
+//   send    the input to each target: one part for all, or under ALLSUM_DO_SCATTER a part each
+//   reduce  what the terms sent, and run the epilogue on it
+//   gather  from the senders what they sent, or under ALLSUM_DO_RELAY their results
+//
+// All-gather sends and gathers, reduce-scatter sends and reduces, and a sharded all-reduce does all
+// three. What is only moved keeps every bit, and so does a reduction of one term.
+#pragma once
+
+#include "csrc/kernels/outcome.cuh"
+#include "csrc/kernels/prologue.cuh"
+
+// Parts whose tiles are in flight at once.
+template <class K>
+constexpr int kPartsAtOnce = K::kGeneral ? 1 + 3 * (K::kDepth == 1) + (K::kDepth == 2)
+                                         : (K::kRanks < 8 / K::kDepth ? K::kRanks : 8 / K::kDepth);
+
+ALLSUM_DEVICE bool scatters(const Args &args) { return args.steps & ALLSUM_DO_SCATTER; }
+ALLSUM_DEVICE bool relays(const Args &args) { return args.steps & ALLSUM_DO_RELAY; }
+
+ALLSUM_DEVICE bool has_one_term(const Args &args) {
+  return (args.parts.terms & (args.parts.terms - 1)) == 0;
+}
+
+ALLSUM_DEVICE Tile own_tile(const Args &args, Tile tile) { return in_part(args, tile, args.rank); }
+
+ALLSUM_DEVICE Tile own_output_tile(const Args &args, Tile tile) {
+  return only_if(has_bit(args.parts.senders, args.rank), own_tile(args, tile));
+}
+
+// Those of `parts` that reach as far as the tile.
+ALLSUM_DEVICE uint32_t parts_with(const Args &args, Tile tile, uint32_t parts) {
+  uint32_t count = args.parts.short_part + (tile.wire < args.parts.short_wire_end);
+  return has_packet(tile, 0) ? parts & ((1U << count) - 1) : 0;
+}
+
+// Calls `use(tile, batch)` with this tile of each of the input's `parts`.
+template <class K, class Use>
+ALLSUM_DEVICE void for_each_input_part(const Args &args, Launch &launch, Tile tile, uint32_t parts,
+                                       Use use) {
+  if (K::kGeneral || takes<K>(args, ALLSUM_DO_COMBINE_EXPERTS)) {
+    ALLSUM_UNROLL_BY(1)
+    for (; parts; parts &= parts - 1) {
+      typename K::Batch batch = {};
+      Tile part = in_part(args, tile, lowest_bit(parts));
+      load_input<K>(args, launch, place_in(args.input, part), batch);
+      use(unless_failed(launch, part), batch);
+    }
+    return;
+  }
+  constexpr int kCount = kPartsAtOnce<K>;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t first = 0; first < K::kRanks; first += kCount) {
+    auto part = [&](int k) {
+      return only_if(has_bit(parts, first + k), in_part(args, tile, first + k));
+    };
+    typename K::Batch batches[kCount];
+    FOR_EACH(k, kCount) load<K>(args, place_in(args.input, part(k)), batches[k]);
+    FOR_EACH(k, kCount) use(unless_failed(launch, part(k)), batches[k]);
+  }
+}
+
+// Stores this tile of each of the output's `parts`. `take(first, wanted, batches)` gets those of
+// part `first` and on.
+template <class K, class Take>
+ALLSUM_DEVICE void gather_parts(Epilogue<K> &epilogue, const Args &args, Tile tile, uint32_t parts,
+                                Take take) {
+  constexpr int kCount = kPartsAtOnce<K>;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t first = 0; parts >> first; first += kCount) {
+    auto part = [&](int k) {
+      return only_if(has_bit(parts, first + k), in_part(args, tile, first + k));
+    };
+    typename K::Batch batches[kCount] = {};
+    take(first, parts_with(args, tile, parts) >> first, batches);
+    if (!K::kGeneral && !takes<K>(args, ALLSUM_DO_QUANTISE)) {
+      FOR_EACH(k, kCount) store<K>(args, place_in(args.output, part(k)), batches[k]);
+      continue;
+    }
+    ALLSUM_UNROLL_BY(1)
+    for (int k = 0; k < kCount; k++) {  // as in transform_rolled
+      if (has_bit(parts, first + k)) deliver(epilogue, args, part(k), batches[0]);
+      FOR_EACH(next, kCount - 1) copy(batches[next], batches[next + 1]);
+    }
+  }
+}

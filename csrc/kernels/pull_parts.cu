@@ -1,0 +1,127 @@
+// Parts by pull. parts.cuh has the steps, and pull.cuh says why sources can be reused.
+//
+// `sources[r]` is the part of rank r's input that is meant for this rank. A result lies in its
+// owner's buffer, behind any staged parts. The barrier that publishes it also shows that the
+// sources have been read.
+#include "csrc/kernels/define.cuh"
+#include "csrc/kernels/parts.cuh"
+#include "csrc/kernels/pull.cuh"
+
+template <class K>
+ALLSUM_DEVICE void stage_parts(const Args &args, Launch &launch) {
+  if (!args.parts.targets) return;
+  uint32_t parts = scatters(args) ? args.parts.targets : 1U << args.rank;
+  Tile tile = first_tile(args, K::kDepth);
+  do {
+    for_each_input_part<K>(args, launch, tile, parts, [&](Tile part, typename K::Batch &batch) {
+      stage<K>(args, buffer_start(args, launch) + part.part * args.parts.staged_pitch, part, batch);
+    });
+  } while (advance(args, tile));
+}
+
+ALLSUM_DEVICE uint32_t result_start(const Args &args, const Launch &launch) {
+  return buffer_start(args, launch) + args.parts.result_offset;
+}
+
+// Quantised results lie as compressed packets do, with a word for each group's scale.
+ALLSUM_DEVICE uint32_t *scale_in(const Args &args, const void *results, Tile tile, int p) {
+  return at<uint32_t>(results, scales_offset(args)) + tile.row * args.quant.groups +
+         group_of(args, tile, p);
+}
+
+template <class K>
+ALLSUM_DEVICE void store_result(const Args &args, const Launch &launch, Tile tile,
+                                const typename K::Batch &result) {
+  if (!emits_codes<K>(args)) return stage<K>(args, result_start(args, launch), tile, result);
+  char *results = at<char>(args.control, result_start(args, launch));
+  FOR_EACH(p, K::kDepth) {
+    if (!has_packet(tile, p)) break;
+    store_weak(at<uint64_t>(results, 0) + tile.wire + p * kWarp, first_half(result[p]));
+    if (leads_group(args, tile, p)) {
+      store_weak(scale_in(args, results, tile, p), result[p].word[kScaleWord]);
+    }
+  }
+}
+
+template <class K>
+ALLSUM_DEVICE void load_part(const char *from, Tile tile, typename K::Batch &batch) {
+  FOR_EACH(p, K::kDepth) {
+    if (has_packet(tile, p)) batch[p] = load_weak(packet_at(from, 0) + tile.wire + p * kWarp);
+  }
+}
+
+template <class K>
+ALLSUM_DEVICE void load_codes(const Args &args, const char *results, Tile tile,
+                              typename K::Batch &batch) {
+  FOR_EACH(p, K::kDepth) {
+    if (!has_packet(tile, p)) continue;
+    batch[p] = with_first_half(load_weak(at<uint64_t>(results, 0) + tile.wire + p * kWarp));
+    if (leads_group(args, tile, p)) {
+      batch[p].word[kScaleWord] = load_weak(scale_in(args, results, tile, p));
+    }
+  }
+}
+
+template <class K>
+ALLSUM_DEVICE void reduce_own_part(Epilogue<K> &epilogue, const Args &args, const Launch &launch) {
+  Tile tile = first_tile(args, K::kDepth);
+  do {
+    Tile mine = unless_failed(launch, own_tile(args, tile));
+    aim(epilogue, args, own_output_tile(args, tile));
+    fetch(epilogue, args);
+    typename K::Batch result = {};
+    if (!K::kNorm && has_one_term(args)) {
+      load_part<K>(args.sources[lowest_bit(args.parts.terms)] + source_shift(args, launch), mine,
+                   result);
+    } else {
+      pull_tile<K>(args, launch, mine, result);
+    }
+    absorb(epilogue, args, launch, result);
+    emit(epilogue, args, result);
+    if (args.parts.receivers) store_result<K>(args, launch, mine, result);
+  } while (advance(args, tile));
+}
+
+template <class K>
+ALLSUM_DEVICE void gather(Epilogue<K> &epilogue, const Args &args, const Launch &launch) {
+  uint32_t senders = args.parts.senders & (args.parts.terms ? args.peers : UINT32_MAX);
+  if (!senders) return;
+  bool takes_results = K::kNorm || relays(args);
+  char *const *bases = takes_results ? args.workspaces : args.sources;
+  uint32_t offset = takes_results ? result_start(args, launch) : source_shift(args, launch);
+  Tile tile = first_tile(args, K::kDepth);
+  do {
+    auto take = [&](uint32_t first, uint32_t wanted, auto &batches) {
+      auto part = [&](int k) {
+        return only_if(has_bit(wanted, k) && !launch.failed, in_part(args, tile, first + k));
+      };
+      if (emits_codes<K>(args)) {
+        FOR_EACH(k, kPartsAtOnce<K>)
+        load_codes<K>(args, bases[first + k] + offset, part(k), batches[k]);
+      } else {
+        FOR_EACH(k, kPartsAtOnce<K>) load_part<K>(bases[first + k] + offset, part(k), batches[k]);
+      }
+    };
+    gather_parts<K>(epilogue, args, tile, senders, take);
+  } while (advance(args, tile));
+}
+
+template <class K>
+ALLSUM_DEVICE void pull_parts(const Args &args) {
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
+  Launch launch = begin_launch<K>(args);
+  uint32_t barriers = barriers_so_far(args, launch);
+  if (stages_input(args)) stage_parts<K>(args, launch);
+  publish_input(args, launch, barriers);
+  if (K::kNorm || args.parts.terms) reduce_own_part<K>(epilogue, args, launch);
+  if (relays(args)) meet_twins<Barrier::kStoresDone>(args, launch, barriers);
+  gather<K>(epilogue, args, launch);
+  pdl_trigger();
+  if (!stages_input(args) && !relays(args)) {
+    trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
+  }
+  conclude<K>(args, launch);
+}
+
+ALLSUM_DEFINE_PARTS(ALLSUM_PULL_PARTS_VARIANTS)

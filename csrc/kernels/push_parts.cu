@@ -1,0 +1,133 @@
+// Parts by push. parts.cuh has the steps, and push.cuh says why the slots can be reused.
+//
+// Any bits must get through. A word that is the empty mark or its neighbour travels as the latter,
+// and a note then follows the packet, with a bit for each that was the mark. So an inbox has four
+// slots per rank: a packet and a note, for the input and for the result.
+#include "csrc/kernels/define.cuh"
+#include "csrc/kernels/parts.cuh"
+#include "csrc/kernels/push.cuh"
+
+constexpr uint32_t kEscapeWord = kEmptyWord - 1;
+
+ALLSUM_DEVICE bool needs_note(Packet packet) {
+  return max(max(packet.word[0], packet.word[1]), max(packet.word[2], packet.word[3])) >=
+         kEscapeWord;
+}
+
+template <class K>
+ALLSUM_DEVICE uint32_t *note_of(const Args &args, Packet *slot) {
+  return slot[slots_size<K>(args)].word;
+}
+
+template <class K>
+ALLSUM_DEVICE void send_exact(const Args &args, uint32_t to, uint32_t inbox, Packet packet) {
+  Packet *slot = packet_at(args.workspaces[to], inbox) + args.rank * kWarp;
+  store_relaxed_sys(slot, sendable(packet));
+  if (!needs_note(packet)) return;
+  uint32_t note = 0;
+  FOR_EACH(i, 4) note |= packet.word[i] == kEmptyWord ? 1U << i : 0;
+  store_relaxed_sys(note_of<K>(args, slot), note);
+}
+
+template <class K>
+ALLSUM_DEVICE void send_to_all(const Args &args, const Launch &launch, uint32_t peers,
+                               uint32_t inbox, Tile tile, Packet packet) {
+  for_each_rank<K>(has_packet(unless_failed(launch, tile), 0) ? peers : 0,
+                   [&](uint32_t peer) { send_exact<K>(args, peer, inbox, packet); });
+}
+
+// Fills the `wanted` packets from neighbouring slots, and empties those. The others must need no
+// note.
+template <class K, int Count>
+ALLSUM_DEVICE void receive_exact(const Args &args, Launch &launch, Packet (&packets)[Count],
+                                 Packet *slots, uint32_t wanted) {
+  receive(args, launch, packets, slots, kWarp, wanted);
+  empty_slots<Count>(slots, kWarp, wanted);
+  uint32_t escaped = 0;
+  FOR_EACH(k, Count) escaped |= needs_note(packets[k]) ? 1U << k : 0;
+  if (!escaped) return;
+  uint32_t notes = 0;
+  Wait wait = {};
+  while (escaped && !launch.failed) {
+    uint32_t k = lowest_bit(escaped);
+    uint32_t *place = note_of<K>(args, slots + k * kWarp);
+    uint32_t note = load_relaxed_sys(place);
+    if (note == kEmptyWord && keep_waiting(args, launch, wait, kNoRank)) continue;
+    store_weak(place, kEmptyWord);
+    notes |= note << 4 * k;
+    escaped &= escaped - 1;
+  }
+  FOR_EACH(k, Count) FOR_EACH(i, 4) packets[k].word[i] |= has_bit(notes, 4 * k + i);
+}
+
+template <class K, class T = typename K::T>
+ALLSUM_DEVICE Packet reduce_inbox(const Args &args, Launch &launch, Packet *inbox, Tile tile,
+                                  Packet own) {
+  uint32_t senders = has_packet(tile, 0) ? args.parts.terms & args.peers : 0;
+  Lanes<T> total = {};
+  Packet only = own;
+  ALLSUM_UNROLL_BY(1)
+  for (uint32_t first = 0; first < rank_bound<K>(args); first += K::kGroup) {
+    Packet terms[K::kGroup];
+    FOR_EACH(k, K::kGroup) terms[k] = minus_zeros<T>();
+    receive_exact<K>(args, launch, terms, inbox + first * kWarp, senders >> first);
+    FOR_EACH(k, K::kGroup) {
+      FOR_EACH(i, 4) {
+        terms[k].word[i] = first + k == args.rank ? own.word[i] : terms[k].word[i];
+        if (!K::kNorm && args.parts.terms == 1U << (first + k)) only.word[i] = terms[k].word[i];
+      }
+    }
+    accumulate<K>(args, total, terms, first);
+  }
+  return !K::kNorm && has_one_term(args) ? only : result_of<K>(args, total);
+}
+
+template <class K>
+ALLSUM_DEVICE void push_parts(const Args &args) {
+  static_assert(K::kDepth == 1, "a thread has a packet of each part");
+  const allsum_parts_args &parts = args.parts;
+  Epilogue<K> epilogue;
+  prepare(epilogue, args);
+  Tile tile = first_tile(args, K::kDepth);
+  Tile mine = own_tile(args, tile);
+  aim(epilogue, args, own_output_tile(args, tile));
+  Place input = place_ahead<K>(place_in(args.input, only_if(parts.targets, mine)));
+
+  Launch launch = begin_launch<K>(args);
+  typename K::Batch own = {};
+  load_input<K>(args, launch, input, own);
+  uint32_t inbox = inbox_offset<K>(args, tile) + buffer_shift(args, launch);
+  uint32_t targets = parts.targets & args.peers;
+  if (scatters(args)) {
+    for_each_input_part<K>(args, launch, tile, targets, [&](Tile part, typename K::Batch &batch) {
+      if (has_packet(part, 0)) send_exact<K>(args, part.part, inbox, batch[0]);
+    });
+  } else if (!K::kNorm) {
+    send_to_all<K>(args, launch, targets, inbox, mine, own[0]);
+  }
+  send_header(args, launch);
+  use_spare_time(args, launch);
+
+  fetch(epilogue, args);
+  if (parts.terms) {
+    own[0] = reduce_inbox<K>(args, launch, packet_at(args.control, inbox), mine, own[0]);
+  }
+  absorb(epilogue, args, launch, own);
+  emit(epilogue, args, own);
+  if (relays(args)) {
+    inbox += 2 * slots_size<K>(args) * kPacketBytes;
+    send_to_all<K>(args, launch, parts.receivers, inbox, mine, own[0]);
+  }
+
+  gather_parts<K>(epilogue, args, tile, parts.senders & args.peers,
+                  [&](uint32_t first, uint32_t wanted, auto &batches) {
+                    Packet packets[kPartsAtOnce<K>] = {};
+                    receive_exact<K>(args, launch, packets,
+                                     packet_at(args.control, inbox) + first * kWarp, wanted);
+                    FOR_EACH(k, kPartsAtOnce<K>) batches[k][0] = packets[k];
+                  });
+  pdl_trigger();
+  conclude<K>(args, launch);
+}
+
+ALLSUM_DEFINE_PARTS(ALLSUM_PUSH_PARTS_VARIANTS)
