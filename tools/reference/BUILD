@@ -2,8 +2,14 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 cc_library(
     name = "reference",
-    srcs = ["reference.c"],
-    hdrs = ["reference.h"],
+    srcs = [
+        "collectives.c",
+        "reference.c",
+    ],
+    hdrs = [
+        "collectives.h",
+        "reference.h",
+    ],
     # The tests spend most of their time here. These let the element accessors inline and vectorise.
     copts = [
         "-O3",

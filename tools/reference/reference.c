@@ -49,10 +49,15 @@ static float round_to(allsum_dtype dtype, float value) {
   return value;
 }
 
-size_t ref_element_bytes(allsum_dtype dtype) { return dtype == ALLSUM_FLOAT32 ? 4 : 2; }
+size_t ref_element_bytes(allsum_dtype dtype) {
+  static const size_t bytes[] = {[ALLSUM_FLOAT16] = 2, [ALLSUM_BFLOAT16] = 2, [ALLSUM_FLOAT32] = 4,
+                                 [ALLSUM_INT32] = 4,   [ALLSUM_INT64] = 8,    [ALLSUM_BYTE] = 1};
+  return bytes[dtype];
+}
 
 const char *ref_dtype_name(allsum_dtype dtype) {
-  return dtype == ALLSUM_FLOAT16 ? "fp16" : dtype == ALLSUM_BFLOAT16 ? "bf16" : "fp32";
+  static const char *const names[] = {"?", "fp16", "bf16", "fp32", "int32", "int64", "byte"};
+  return names[dtype];
 }
 
 float ref_get(allsum_dtype dtype, const void *array, size_t index) {

@@ -9,7 +9,7 @@
 #include "allsum.h"
 
 size_t ref_element_bytes(allsum_dtype dtype);
-const char *ref_dtype_name(allsum_dtype dtype);  // "fp16", "bf16" or "fp32"
+const char *ref_dtype_name(allsum_dtype dtype);  // such as "bf16"
 float ref_get(allsum_dtype dtype, const void *array, size_t index);
 void ref_set(allsum_dtype dtype, void *array, size_t index, float value);  // rounds to nearest even
 
