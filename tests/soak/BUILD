@@ -18,6 +18,7 @@ cc_library(
     srcs = ["main.c"],
     deps = [
         ":sequences",
+        "//tools/rig:program",
         back_end,
     ],
 ) for name, back_end in [

@@ -1,19 +1,19 @@
 // The soak command, for the GPU and for the simulator.
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "csrc/comm/text.h"
 #include "tests/soak/soak.h"
 #include "tools/rig/backend.h"
+#include "tools/rig/options.h"
 
 static const char usage[] =
     "Usage: soak [--ranks N] [--calls N] [--seed FIRST] [--seeds COUNT]\n"
     "Runs random calls with random skew, and verifies every result on the device. Each seed gets\n"
-    "fresh processes; without --ranks it also picks from 2 to 8 of them.\n";
+    "fresh processes; without --ranks it also picks from 2 to 8 of them.\n"
+    "ALLSUM_TRANSPORT=host runs it through host memory.\n";
 
-enum { RANKS, CALLS, SEED, SEEDS, OPTIONS };
+enum { RANKS = 1, CALLS, SEED, SEEDS, OPTIONS };
 
 static int run_rank(rig_rank *self, void *arg) {
   const soak_options *options = arg;
@@ -28,29 +28,28 @@ static int run_rank(rig_rank *self, void *arg) {
   return allsum_comm_destroy(comm) == ALLSUM_OK && well ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool parse(int argc, char **argv, uint64_t *values) {
-  static const struct option options[] = {{"ranks", required_argument, NULL, RANKS},
-                                          {"calls", required_argument, NULL, CALLS},
-                                          {"seed", required_argument, NULL, SEED},
-                                          {"seeds", required_argument, NULL, SEEDS},
-                                          {0}};
-  for (int which = 0; (which = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-    if (which >= OPTIONS) return false;
-    uint64_t most = which == RANKS ? ALLSUM_MAX_RANKS : INT64_MAX;
-    if (!allsum_parse_count(allsum_text_of(optarg), &values[which]) || values[which] < 1 ||
-        values[which] > most) {
-      (void)fprintf(stderr, "--%s is \"%s\"; expected 1 to %" PRIu64 "\n", options[which].name,
-                    optarg, most);
-      return false;
-    }
+static uint64_t parse_count(const char *option) {
+  allsum_text text = allsum_text_of(optarg);
+  uint64_t count = 0;
+  if (allsum_parse_count(text, &count) && count >= 1 && count <= INT64_MAX) return count;
+  rig_refuse("--%s takes a whole number from 1 up, not '%.*s'", option, ALLSUM_SHOW(text));
+}
+
+static void parse(int argc, char **argv, uint64_t *values) {
+  static const struct option known[] = {
+      {"ranks", required_argument, NULL, RANKS}, {"calls", required_argument, NULL, CALLS},
+      {"seed", required_argument, NULL, SEED},   {"seeds", required_argument, NULL, SEEDS},
+      {"help", no_argument, NULL, 'h'},          {0}};
+  for (int which = 0; (which = rig_next_option(argc, argv, known, usage)) != 0;) {
+    values[which] = which == RANKS ? (uint64_t)rig_parse_ranks(allsum_text_of(optarg))
+                                   : parse_count(known[which - RANKS].name);
   }
-  return optind == argc;
 }
 
 int main(int argc, char **argv) {
   bool simulated = rig_is_simulated();
   uint64_t values[OPTIONS] = {[CALLS] = simulated ? 12 : 1000000, [SEED] = 1, [SEEDS] = 1};
-  if (!parse(argc, argv, values)) return (void)fputs(usage, stderr), 2;
+  parse(argc, argv, values);
   for (uint64_t seed = values[SEED]; seed < values[SEED] + values[SEEDS]; seed++) {
     soak_options options = {.seed = seed,
                             .calls = values[CALLS],
