@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "tests/harness/collective.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/textbook.h"
 #include "tools/rig/nccl.h"
@@ -49,6 +50,108 @@ static void compare(rig_rank *self, allsum_comm *comm, ncclComm_t nccl, trial_sp
   trial_free(t);
 }
 
+// ---- The other collectives and operations -------------------------------------------------------
+
+// Small whole numbers, whose sums and products are exact in any order. Factors are never 0.
+static void fill_exact(const ref_collective *call, int rank, void *values, size_t count) {
+  (void)rank;
+  for (size_t i = 0; i < count; i++) {
+    float value = ref_get(call->dtype, values, i);
+    float factor = copysignf(fabsf(value) < 0.5F ? 1.0F : 2.0F, value);
+    ref_set(call->dtype, values, i, call->op == ALLSUM_PROD ? factor : floorf(value * 15.0F));
+  }
+}
+
+static ncclResult_t call_nccl(const collective *c, ncclComm_t nccl, CUstream stream) {
+  const ref_collective *call = &c->spec.call;
+  const void *input = c->args.input;
+  void *output = c->args.output;
+  size_t count = call->tokens * call->hidden;
+  ncclDataType_t dtype = rig_nccl_dtype(call->dtype);
+  ncclRedOp_t op = rig_nccl_op(call->op);
+  switch (call->kind) {
+    case REF_ALL_REDUCE:
+      return rig_nccl.AllReduce(input, output, count, dtype, op, nccl, stream);
+    case REF_REDUCE_SCATTER:
+      return rig_nccl.ReduceScatter(input, output, count, dtype, op, nccl, stream);
+    case REF_REDUCE:
+      return rig_nccl.Reduce(input, output, count, dtype, op, call->root, nccl, stream);
+    case REF_ALL_GATHER:
+      return rig_nccl.AllGather(input, output, count, dtype, nccl, stream);
+    case REF_BROADCAST:
+      return rig_nccl.Broadcast(input, output, count, dtype, call->root, nccl, stream);
+    case REF_ALL_TO_ALL:
+      return rig_nccl.AlltoAll(input, output, count, dtype, nccl, stream);
+    case REF_GATHER:
+      return rig_nccl.Gather(input, output, count, dtype, call->root, nccl, stream);
+    case REF_SCATTER:
+      return rig_nccl.Scatter(input, output, count, dtype, call->root, nccl, stream);
+    default:
+      return ncclInvalidArgument;
+  }
+}
+
+// NCCL averages floats by rounding 1 / ranks, each term times that, and each add. All are below 16.
+static double most_apart_when_exact(const ref_collective *call) {
+  bool is_power_of_two = (call->size & (call->size - 1)) == 0;
+  if (call->op != ALLSUM_AVG || is_power_of_two) return 0;
+  return (call->size + 3) * textbook_rounding(call->dtype, 16);
+}
+
+static void compare_outputs(const collective *c, const char *theirs) {
+  const ref_collective *call = &c->spec.call;
+  const char *ours = c->after + c->output.offset;
+  size_t count = ref_output_rows(call, c->rank) * call->hidden;
+  if (!c->spec.fill) {
+    CHECKF(memcmp(ours, theirs, count * ref_element_bytes(call->dtype)) == 0,
+           "rank %d, %s: NCCL has other bits", c->rank, collective_describe(&c->spec));
+    return;
+  }
+  for (size_t i = 0; i < count; i++) {
+    double our = ref_get(call->dtype, ours, i);
+    double their = ref_get(call->dtype, theirs, i);
+    CHECKF(fabs(our - their) <= most_apart_when_exact(call),
+           "%s: element %zu is %g, but NCCL has %g", collective_describe(&c->spec), i, our, their);
+  }
+}
+
+// Both get the very same pointers, which also compares what they mean by in place.
+static void compare_collective(rig_rank *self, allsum_comm *comm, ncclComm_t nccl,
+                               collective_spec spec) {
+  if (ref_reduces(spec.call.kind) && ref_is_float(spec.call.dtype)) spec.fill = fill_exact;
+  collective *c = collective_new(comm, self->stream, spec);
+  CHECK_OK(collective_call(c, self->stream));
+  collective_check(c, self->stream);
+
+  char *oracle = malloc(c->bytes);
+  CHECK(oracle);
+  rig_upload(c->device, c->before, c->bytes, self->stream);
+  rig_check_nccl(call_nccl(c, nccl, self->stream), ref_kind_name(spec.call.kind), __FILE__,
+                 __LINE__);
+  rig_download(oracle, c->device, c->bytes, self->stream);
+  compare_outputs(c, oracle + c->output.offset);
+  free(oracle);
+  collective_free(c);
+}
+
+static void compare_collectives(rig_rank *self, allsum_comm *comm, ncclComm_t nccl) {
+  enum { OPS = ALLSUM_AVG + 1 };
+  uint64_t random = (uint64_t)self->size;
+  for (ref_kind kind = 0; kind < REF_ALL_GATHER_ROWS; kind++) {
+    int ops = ref_reduces(kind) ? OPS : 1;
+    int dtypes = ref_reduces(kind) ? ALLSUM_INT64 : ALLSUM_BYTE;
+    for (int i = 0; i < dtypes * ops; i++) {
+      collective_spec spec = collective_draw_spec(&random, self, kind, 2048);
+      spec.call.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + i / ops);
+      spec.call.op = (allsum_op)(i % ops);
+      // NCCL has no strides, and no all-to-all in place.
+      spec.own =
+          (collective_habits){.in_place = i % 2 && kind != REF_ALL_TO_ALL, .passes_unused = true};
+      compare_collective(self, comm, nccl, spec);
+    }
+  }
+}
+
 static void run_oracle(rig_rank *self) {
   allsum_comm *comm = test_comm(self);
   ncclComm_t nccl = rig_nccl_comm(self);
@@ -60,6 +163,7 @@ static void run_oracle(rig_rank *self) {
       compare(self, comm, nccl, with_method(spec, method));
     }
   }
+  compare_collectives(self, comm, nccl);
   RIG_NCCL(CommDestroy, nccl);
   CHECK_OK(allsum_comm_destroy(comm));
 }

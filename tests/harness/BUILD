@@ -20,10 +20,12 @@ cc_library(
 cc_library(
     name = "harness",
     srcs = [
+        "collective.c",
         "harness.c",
         "textbook.c",
     ],
     hdrs = [
+        "collective.h",
         "harness.h",
         "textbook.h",
     ],

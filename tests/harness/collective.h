@@ -1,0 +1,83 @@
+// What a trial is to the fused all-reduce, for the other collectives: one call's tensors on one
+// rank, in one guarded image, and what the CPU reference says they must become.
+#ifndef ALLSUM_TESTS_HARNESS_COLLECTIVE_H
+#define ALLSUM_TESTS_HARNESS_COLLECTIVE_H
+
+#include "tools/reference/collectives.h"
+#include "tools/rig/ranks.h"
+
+typedef struct {
+  size_t misalignment;  // in elements
+  size_t padding;       // elements between rows
+} collective_layout;
+
+// What may differ between ranks.
+typedef struct {
+  collective_layout input, output;  // in place, the input's serves both
+  bool in_place;
+  bool passes_unused;  // a real tensor in place of NULL, which the call must leave alone
+  unsigned pdl;
+} collective_habits;
+
+typedef struct {
+  ref_collective call;  // `size` is filled in
+  allsum_algorithm algorithm;
+  allsum_transfer transfer;
+  collective_habits own;
+  uint64_t seed;
+  // Overwrites a rank's dense input. That holds floats in (-1, 1) if floats are reduced, and else
+  // random bits.
+  void (*fill)(const ref_collective *call, int rank, void *values, size_t count);
+} collective_spec;
+
+typedef struct {
+  size_t offset, stride;  // in bytes
+} collective_place;
+
+typedef struct {
+  collective_spec spec;
+  allsum_comm *comm;
+  int rank;
+  collective_place input, output;
+  size_t bytes;
+  char *before, *expected, *after;  // host images
+  char *device;
+  allsum_args args;
+} collective;
+
+// Uploads the image, after the stream's earlier work.
+collective *collective_new(allsum_comm *comm, CUstream stream, collective_spec spec);
+void collective_free(collective *c);
+
+// Makes and uploads other data at the same addresses.
+void collective_reseed(collective *c, uint64_t seed, CUstream stream);
+
+allsum_status collective_call(const collective *c, CUstream stream);
+
+// Both download the image into `after`, and fail the test unless it is as it should be: the result
+// on a sound communicator, or every bit of the output set and nothing else touched.
+void collective_check(collective *c, CUstream stream);
+void collective_check_poisoned(collective *c, CUstream stream);
+
+// Makes, calls, checks and frees one, with new data.
+void check_collective(rig_rank *self, allsum_comm *comm, collective_spec spec);
+
+// Valid until this thread's next call.
+const char *collective_describe(const collective_spec *spec);
+
+// ---- Choosing specs -----------------------------------------------------------------------------
+
+// The automatic choice, then every algorithm with every transfer.
+enum { COLLECTIVE_METHODS = 7 };
+collective_spec collective_by(collective_spec spec, int method);
+
+// A number below `limit`.
+uint32_t collective_draw(uint64_t *random, size_t limit);
+
+// These advance `random` alike on all ranks. Habits come out different on each; in a third of the
+// draws all ranks are aligned and dense, which is the fast path.
+collective_habits collective_draw_habits(uint64_t *random, int rank);
+collective_spec collective_draw_spec(uint64_t *random, const rig_rank *self, ref_kind kind,
+                                     size_t most_hidden);
+
+#endif  // ALLSUM_TESTS_HARNESS_COLLECTIVE_H
