@@ -34,3 +34,66 @@ sh_test(
         "//tools:expect.sh",
     ],
 )
+
+cc_binary(
+    name = "collective",
+    srcs = ["collective.c"],
+    deps = DEPS + ["//tools/rig:gpu"],
+)
+
+cc_binary(
+    name = "collective_sim",
+    testonly = True,
+    srcs = [
+        "collective.c",
+        "simulated_launcher.c",
+    ],
+    linkopts = ["-Wl,--wrap=main"],
+    deps = DEPS + ["//tests/sim"],
+)
+
+sh_test(
+    name = "collective_test",
+    size = "small",
+    srcs = ["collective_test.sh"],
+    args = [
+        "$(rootpath :collective)",
+        "$(rootpath :collective_sim)",
+    ],
+    data = [
+        ":collective",
+        ":collective_sim",
+        "//tools:expect.sh",
+    ],
+)
+
+cc_binary(
+    name = "multi_node",
+    srcs = ["multi_node.c"],
+    deps = DEPS + [
+        "//tools/rig:gpu",
+        "//tools/rig:nccl",
+    ],
+)
+
+sh_test(
+    name = "multi_node_test",
+    size = "small",
+    srcs = ["multi_node_test.sh"],
+    args = ["$(rootpath :multi_node)"],
+    data = [
+        ":multi_node",
+        "//tools:expect.sh",
+    ],
+)
+
+# For tools/bundle.sh.
+filegroup(
+    name = "gpu_checks",
+    srcs = [
+        "collective_test.sh",
+        ":collective",
+        ":multi_node",
+        "//tools:expect.sh",
+    ],
+)

@@ -35,32 +35,47 @@ int rig_nccl_load(void) {
   return version;
 }
 
-static void allow_shared_gpus(const rig_rank *self, int version) {
+// Returns NCCL's version.
+static int prepare(const rig_rank *self) {
+  int version = rig_nccl_load();
+  if (version == 0) rig_exit(EXIT_FAILURE);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // all ranks are on this machine
   char text[32];
   (void)snprintf(text, sizeof text, "%d", rig_sm_share(self));
-  setenv("NCCL_MAX_CTAS", text, 0);
-  if (version >= RIG_NCCL_SHARES_GPUS) {
-    setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
-    return;
-  }
-  (void)snprintf(text, sizeof text, "rank%d", self->rank);
+  if (rig_ranks_per_gpu(self) > 1) setenv("NCCL_MAX_CTAS", text, 0);
+  return version;
+}
+
+static void pose_as_host(int number) {
+  char text[32];
+  (void)snprintf(text, sizeof text, "host%d", number);
   setenv("NCCL_HOSTID", text, 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
 }
 
-ncclComm_t rig_nccl_comm(rig_rank *self) {
-  int version = rig_nccl_load();
-  if (version == 0) rig_exit(EXIT_FAILURE);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // all ranks are on this machine
-  if (rig_ranks_per_gpu(self) > 1) allow_shared_gpus(self, version);
-
+// A communicator of every `step`th rank, this one among them.
+static ncclComm_t connect_every(rig_rank *self, int step) {
   ncclUniqueId mine = {0};
   ncclUniqueId ids[ALLSUM_MAX_RANKS];
-  if (self->rank == 0) RIG_NCCL(GetUniqueId, &mine);
+  if (self->rank < step) RIG_NCCL(GetUniqueId, &mine);
   rig_all_gather(self, &mine, ids, sizeof mine);
   ncclComm_t comm = NULL;
-  RIG_NCCL(CommInitRank, &comm, self->size, ids[0], self->rank);
+  RIG_NCCL(CommInitRank, &comm, self->size / step, ids[self->rank % step], self->rank / step);
   return comm;
+}
+
+ncclComm_t rig_nccl_comm(rig_rank *self) {
+  bool can_share = prepare(self) >= RIG_NCCL_SHARES_GPUS;
+  bool must_share = rig_ranks_per_gpu(self) > 1;
+  if (must_share && can_share) setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
+  if (must_share && !can_share) pose_as_host(self->rank);
+  return connect_every(self, 1);
+}
+
+ncclComm_t rig_nccl_comm_across(rig_rank *self, int node_size) {
+  prepare(self);
+  pose_as_host(self->rank / node_size);
+  return connect_every(self, node_size);
 }
 
 ncclDataType_t rig_nccl_dtype(allsum_dtype dtype) {

@@ -52,6 +52,11 @@ int rig_nccl_load(void);
 // NCCL_MAX_CTAS is set. Loads NCCL if need be, and ends the process if that fails.
 ncclComm_t rig_nccl_comm(rig_rank *self);
 
+// Collective. Passes each run of `node_size` ranks off as a host of its own, and returns a
+// communicator of the ranks that have this one's place in theirs. They talk over loopback sockets.
+// NCCL reads the host's name once, so a process cannot use both kinds of communicator.
+ncclComm_t rig_nccl_comm_across(rig_rank *self, int node_size);
+
 ncclDataType_t rig_nccl_dtype(allsum_dtype dtype);
 ncclRedOp_t rig_nccl_op(allsum_op op);
 
