@@ -138,14 +138,18 @@ RANK_TEST(collectives, that_ranks_disagree_on_are_a_mismatch, 3) {
   }
 }
 
-// Rank 1 launches only after the others have given up, whether or not they need its data.
+// Rank 1 launches only after the others have given up, whether or not they need its data. What they
+// sent may be enough for its first launch, but not for a second.
 RANK_TEST(collectives, that_a_rank_misses_are_poisoned, 3) {
   uint64_t random = 3;
   for (size_t i = 0; i < scaled(1, 6) * (BARRIER + 1); i++) {
     collective_spec spec = {.call.kind = (ref_kind)(i % (BARRIER + 1))};
     if (spec.call.kind != BARRIER) spec = collective_draw_spec(&random, self, spec.call.kind, 600);
     doomed d = prepare(self, spec, i % 3 == 0, 100);
-    if (self->rank == 1) rig_barrier(self);
+    if (self->rank == 1) {
+      rig_barrier(self);
+      RIG_CU(GraphLaunch, d.graph, self->stream);
+    }
     launch_and_check_poison(self, d);
     if (self->rank != 1) rig_barrier(self);
     finish(self, d, ALLSUM_ERROR_TIMEOUT, "waiting for rank 1 in call 1");

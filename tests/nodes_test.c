@@ -33,7 +33,8 @@ static int sum_nodes(void *user, void *shard, size_t count, allsum_dtype dtype,
 static allsum_comm *meet(const char *name, int number, int rank, int size, allsum_config config) {
   char path[4096];
   (void)snprintf(path, sizeof path, "%s/%s-%d", folder, name, number);
-  config.max_blocks = 8;  // no communicator knows how many others share the GPU
+  if (!config.max_blocks)
+    config.max_blocks = 8;  // no communicator knows how many others share the GPU
   allsum_comm *comm = NULL;
   CHECK_OK(allsum_comm_init_path(&comm, rank, size, path, &config));
   return comm;
@@ -200,9 +201,24 @@ static void refuse_to_join(rig_rank *self, network *net) {
   CHECK_ERROR(allsum_comm_join_nodes(comm, NODES, sum_nodes, &(network){.result = 7}),
               ALLSUM_ERROR_SYSTEM, "returned 7");
   CHECK_ERROR(allsum_comm_join_nodes(comm, NODES, sum_nodes, net), ALLSUM_ERROR_MISMATCH,
-              "settings");
+              "nodes differ");
+  CHECK_ERROR(allsum_comm_join_nodes(comm, 3, sum_nodes, net), ALLSUM_ERROR_MISMATCH, "nodes is 3");
   check_trial(self, comm, usual);  // still that of one node
   CHECK_OK(allsum_comm_destroy(comm));
+}
+
+// Nodes with other GPUs differ in these without being asked to. They must be refused, or be exact.
+static void join_unlike_nodes(rig_rank *self, network *net) {
+  for (int way = 0; way < 2; way++) {
+    allsum_config config = node_config();
+    if (node == 1 && way == 0) config.max_blocks = 3;
+    if (node == 1 && way == 1) config.transport = ALLSUM_TRANSPORT_HOST;
+    allsum_comm *comm = meet_node(config);
+    allsum_status status = allsum_comm_join_nodes(comm, NODES, sum_nodes, net);
+    CHECKF(status == ALLSUM_OK || status == ALLSUM_ERROR_MISMATCH, "%s", allsum_last_error());
+    if (status == ALLSUM_OK) check_sums(self, comm, (uint64_t)way);
+    CHECK_OK(allsum_comm_destroy(comm));
+  }
 }
 
 static void refuse_call(rig_rank *self, allsum_comm *comm, ref_kind kind, allsum_dtype dtype,
@@ -216,6 +232,8 @@ static void refuse_call(rig_rank *self, allsum_comm *comm, ref_kind kind, allsum
 
 static void refuse_other_calls(rig_rank *self, network *net) {
   allsum_comm *comm = join(net, node_config());
+  CHECK_ERROR(allsum_comm_join_nodes(comm, NODES, sum_nodes, net), ALLSUM_ERROR_ARGUMENT,
+              "already");
   for (ref_kind kind = REF_ALL_REDUCE + 1; kind < REF_KINDS; kind++) {
     refuse_call(self, comm, kind, ALLSUM_FLOAT32, ALLSUM_SUM);
   }
@@ -269,6 +287,7 @@ static void fail_in_callback(rig_rank *self, network *net) {
 static void run_failures(rig_rank *self) {
   network net = connect_nodes(self);
   refuse_to_join(self, &net);
+  join_unlike_nodes(self, &net);
   refuse_other_calls(self, &net);
   fail_inside_one_node(self, &net);
   fail_in_callback(self, &net);
