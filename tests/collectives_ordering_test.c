@@ -77,6 +77,7 @@ static void check_mixture(rig_rank *self, allsum_comm *comm, uint64_t random) {
 
 RANK_TEST(collectives, mix_with_fused_calls_in_graphs_on_either_transport, 4) {
   allsum_config config = test_config();
+  config.workspace_bytes = 4 << 20;
   for (config.transport = ALLSUM_TRANSPORT_PEER; config.transport <= ALLSUM_TRANSPORT_HOST;
        config.transport++) {
     allsum_comm *comm = rig_comm(self, &config);

@@ -11,6 +11,7 @@ static const trial_spec usual = {
 static allsum_config config_for(allsum_transport transport) {
   allsum_config config = test_config();
   config.transport = transport;
+  config.workspace_bytes = 4 << 20;  // a container's /dev/shm may have only 64 MiB
   return config;
 }
 
@@ -81,7 +82,6 @@ static void check_choice(rig_rank *self, const char *variable, allsum_transport 
 static allsum_status try_init(rig_rank *self, const char *variable, allsum_transport field) {
   setenv("ALLSUM_TRANSPORT", variable, 1);
   allsum_config config = config_for(field);
-  config.workspace_bytes = 1 << 20;
   allsum_comm *comm = NULL;
   return allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, &config);
 }
