@@ -5,40 +5,70 @@ load("//tools/bazel:cuda.bzl", "cuda_image")
 # The plug-ins under peers/ need downloads, so peers/build.sh builds them, not Bazel.
 
 cc_library(
+    name = "ops",
+    srcs = ["ops.c"],
+    hdrs = ["ops.h"],
+    deps = ["//include:allsum_h"],
+)
+
+cc_library(
     name = "interfaces",
     hdrs = [
         "contender.h",
         "kernels.h",
+        "sizes.h",
     ],
-    deps = ["//include:allsum_h"],
+    deps = [":ops"],
 )
 
 cuda_image(
     name = "local_image",
     src = "local.cu",
+    hdrs = ["packets.cuh"],
     deps = [":interfaces"],
 )
 
 cuda_image(
     name = "tensors_image",
     src = "tensors.cu",
+    hdrs = [
+        "scales.cuh",
+        "values.cuh",
+    ],
+    deps = [":interfaces"],
+)
+
+cuda_image(
+    name = "unfused_image",
+    src = "unfused.cu",
+    hdrs = [
+        "packets.cuh",
+        "scales.cuh",
+    ],
     deps = [":interfaces"],
 )
 
 cc_library(
     name = "reporting",
     srcs = [
+        "compare.c",
         "options.c",
         "report.c",
         "results.c",
+        "summary.c",
     ],
     hdrs = [
+        "compare.h",
         "options.h",
         "report.h",
         "results.h",
+        "summary.h",
     ],
     linkopts = ["-lm"],
-    deps = ["//include:allsum_h"],
+    deps = [
+        ":ops",
+        "//tools/rig:program",
+    ],
 )
 
 # allsum-tune times its graphs with this too.
@@ -90,6 +120,8 @@ cc_library(
 cc_binary(
     name = "allsum_bench",
     srcs = [
+        "calls.c",
+        "calls.h",
         "heat.c",
         "heat.h",
         "host_time.c",
@@ -99,10 +131,13 @@ cc_binary(
         "measure.h",
         "roster.c",
         "roster.h",
+        "unfused_contender.c",
+        "unfused_contender.h",
     ],
     deps = [
         ":reporting",
         ":timing",
+        ":unfused_image",
         "//tools/reference",
         "//tools/rig",
     ],

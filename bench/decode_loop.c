@@ -109,10 +109,11 @@ static void build_model(model_shard *model, size_t tokens) {
   void *residual = rig_alloc(bytes);
   model->wide = rig_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
   model->call = (bench_call){.dtype = ALLSUM_BFLOAT16,
-                             .norm = true,
+                             .op = *bench_find_op("rmsnorm"),
                              .tokens = tokens,
                              .hidden = HIDDEN,
                              .bytes = bytes,
+                             .count = tokens * HIDDEN,
                              .input = rig_alloc(bytes),
                              .output = rig_alloc(bytes),
                              .residual = residual,

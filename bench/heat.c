@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "bench/calls.h"
 #include "bench/local.h"
 #include "bench/measure.h"
 #include "bench/nccl_contender.h"
@@ -14,6 +15,7 @@ static const double hopeless_ratio = 2;
 typedef struct {
   bench_run *run;
   bench_world world;
+  bench_limits limits;
   bench_call buffers;
   char machine[BENCH_MACHINE_BYTES];
 } rank_heat;
@@ -24,13 +26,20 @@ static size_t largest(const bench_numbers *numbers) {
   return (size_t)most;
 }
 
-static size_t max_elements(const bench_options *options) {
-  return largest(&options->tokens) * largest(&options->hidden);
+static bench_limits limits_of(const bench_options *options) {
+  bench_limits limits = {.tokens = largest(&options->tokens), .hidden = largest(&options->hidden)};
+  for (int o = 0; o < options->ops.count; o++) {
+    const bench_op *op = &bench_ops[options->ops.at[o]];
+    if (op->format) limits.quantised = true;
+    if (op->experts) limits.experts = true;
+  }
+  return limits;
 }
 
 static size_t max_bytes(const bench_options *options) {
   allsum_dtype widest = (allsum_dtype)(largest(&options->dtypes) + 1);
-  return (max_elements(options) + options->misalign) * ref_element_bytes(widest);
+  size_t elements = largest(&options->tokens) * largest(&options->hidden);
+  return (elements + options->misalign) * ref_element_bytes(widest);
 }
 
 static double hopeless_us(const rank_heat *heat, const bench_entrant *entrant,
@@ -52,15 +61,12 @@ static void record(rank_heat *heat, const bench_entrant *entrant, const bench_sh
 // Whether the entrant has a time for this shape.
 static bool time_shape(rank_heat *heat, const bench_entrant *entrant, bench_task task,
                        bench_shape shape) {
-  task.call.norm = shape.norm;
-  task.call.tokens = (size_t)shape.tokens;
-  task.call.hidden = (size_t)shape.hidden;
-  task.call.bytes = task.call.tokens * task.call.hidden * ref_element_bytes(shape.dtype);
+  if (!bench_shape_call(&heat->world, &shape, &task.call)) return false;
   task.hopeless_us = hopeless_us(heat, entrant, &shape);
   bool leads = heat->world.rank == 0;
   if (leads && task.verbose) {
-    printf("  %s: %s, %d x %d %s\n", entrant->name, bench_op_names[shape.norm], shape.tokens,
-           shape.hidden, ref_dtype_name(shape.dtype));
+    printf("  %s: %s, %d x %d %s\n", entrant->name, shape.op->name, shape.tokens, shape.hidden,
+           ref_dtype_name(shape.dtype));
     if (task.contender && task.contender->print_plan) task.contender->print_plan(&task.call);
   }
   bench_measurement measured = bench_measure(&task);
@@ -69,41 +75,57 @@ static bool time_shape(rank_heat *heat, const bench_entrant *entrant, bench_task
   return measured.time.us > 0;
 }
 
-// Returns how many shapes got a time.
-static int time_dtype(rank_heat *heat, const bench_entrant *entrant, bench_task task,
-                      allsum_dtype dtype) {
+static bench_shape shape_of(const rank_heat *heat, const bench_op *op, int tokens, int hidden,
+                            allsum_dtype dtype) {
+  bool sized = op->collective != BENCH_BARRIER;
+  return (bench_shape){op,    heat->world.size,       sized ? tokens : 1, sized ? hidden : 1,
+                       dtype, heat->world.host_memory};
+}
+
+typedef struct {
+  int tried;
+  int timed;
+} shape_tally;
+
+static void time_op(rank_heat *heat, const bench_entrant *entrant, const bench_task *task,
+                    const bench_op *op, shape_tally *tally) {
+  const bench_options *options = &heat->run->options;
+  for (int h = 0; h < options->hidden.count; h++) {
+    for (int t = 0; t < options->tokens.count; t++) {
+      bench_shape shape =
+          shape_of(heat, op, options->tokens.at[t], options->hidden.at[h], task->call.dtype);
+      tally->tried++;
+      tally->timed += time_shape(heat, entrant, *task, shape);
+      if (op->collective == BENCH_BARRIER) return;  // it has one shape
+    }
+  }
+}
+
+static void time_dtype(rank_heat *heat, const bench_entrant *entrant, bench_task task,
+                       allsum_dtype dtype, shape_tally *tally) {
   const bench_options *options = &heat->run->options;
   bench_call *call = &task.call;
   call->dtype = dtype;
   if (options->misalign && bench_is_allsum(entrant)) {
     call->input = (char *)call->input + ref_element_bytes(dtype);
   }
-  bench_fill(dtype, call->input, max_elements(options), (uint32_t)heat->world.rank);
-  bench_fill(dtype, call->residual, max_elements(options), BENCH_RESIDUAL_SEED);
-  bench_fill(dtype, call->weight, largest(&options->hidden), BENCH_WEIGHT_SEED);
-  int timed = 0;
+  bench_fill_inputs(&heat->world, &heat->limits, call);
   for (int o = 0; o < options->ops.count; o++) {
-    for (int h = 0; h < options->hidden.count; h++) {
-      for (int t = 0; t < options->tokens.count; t++) {
-        bench_shape shape = {options->ops.at[o], heat->world.size, options->tokens.at[t],
-                             options->hidden.at[h], dtype};
-        timed += time_shape(heat, entrant, task, shape);
-      }
-    }
+    const bench_op *op = &bench_ops[options->ops.at[o]];
+    if (bench_takes_part(entrant->impl, op)) time_op(heat, entrant, &task, op, tally);
   }
-  return timed;
 }
 
 static void time_host(rank_heat *heat, const bench_contender *contender, bench_call call) {
   const bench_options *options = &heat->run->options;
   alarm(BENCH_START_DEADLINE_S);
   call.dtype = (allsum_dtype)(options->dtypes.at[0] + 1);
-  call.tokens = 1;
-  call.hidden = (size_t)options->hidden.at[0];
   for (int o = 0; o < options->ops.count; o++) {
-    call.norm = options->ops.at[o];
+    int op = options->ops.at[o];
+    bench_shape shape = shape_of(heat, &bench_ops[op], 1, options->hidden.at[0], call.dtype);
+    if (!bench_shape_call(&heat->world, &shape, &call)) continue;
     bench_host_time time = bench_measure_host(&heat->world, contender, &call);
-    if (heat->world.rank == 0) heat->run->host_times[heat->world.size][call.norm] = time;
+    if (heat->world.rank == 0) heat->run->host_times[heat->world.size][op] = time;
   }
 }
 
@@ -118,9 +140,9 @@ static void time_entrant(rank_heat *heat, const bench_entrant *entrant) {
                      .cold = options->cold,
                      .verbose = options->verbose};
   if (contender) contender->open(&heat->world, &task.call);
-  int timed = 0;
+  shape_tally tally = {0};
   for (int d = 0; d < options->dtypes.count; d++) {
-    timed += time_dtype(heat, entrant, task, (allsum_dtype)(options->dtypes.at[d] + 1));
+    time_dtype(heat, entrant, task, (allsum_dtype)(options->dtypes.at[d] + 1), &tally);
   }
   if (options->host_time && bench_find_name(bench_impl_names, entrant->name) == BENCH_ALLSUM) {
     time_host(heat, contender, task.call);
@@ -128,10 +150,8 @@ static void time_entrant(rank_heat *heat, const bench_entrant *entrant) {
   if (contender && contender->close) contender->close();
   bench_unshare(&heat->world);
   if (heat->world.rank != 0) return;
-  int shapes =
-      options->dtypes.count * options->ops.count * options->hidden.count * options->tokens.count;
   printf("  [%d/%d] %s: %d of %d shapes in %.1f s\n", heat->run->current + 1,
-         heat->run->roster.count, entrant->name, timed, shapes, rig_seconds() - start);
+         heat->run->roster.count, entrant->name, tally.timed, tally.tried, rig_seconds() - start);
 }
 
 // Tells the first process whom to blame if the ranks end now. The alarm ends any that hang.
@@ -141,19 +161,25 @@ static void announce(rank_heat *heat, int entrant) {
   rig_barrier(heat->world.rig);
 }
 
+static void describe_machine(rank_heat *heat) {
+  char gpus[BENCH_MACHINE_BYTES - sizeof BENCH_HOST_MEMORY_LABEL];
+  bench_describe_machine(&heat->world, gpus, sizeof gpus);
+  (void)snprintf(heat->machine, sizeof heat->machine, "%s%s", gpus,
+                 heat->world.host_memory ? BENCH_HOST_MEMORY_LABEL : "");
+}
+
 int bench_run_heat(rig_rank *self, void *arg) {
   bench_run *run = arg;
-  size_t bytes = max_bytes(&run->options);
-  rank_heat heat = {.run = run, .world = bench_world_of(self, run->options.max_blocks, bytes)};
-  bench_describe_machine(&heat.world, heat.machine, sizeof heat.machine);
+  rank_heat heat = {
+      .run = run,
+      .world = bench_world_of(self, run->options.max_blocks, max_bytes(&run->options)),
+      .limits = limits_of(&run->options)};
+  heat.world.host_memory = run->options.host_memory;
+  describe_machine(&heat);
   if (self->rank == 0) {
     printf("\n%d ranks on %s, %d SMs each\n", self->size, heat.machine, heat.world.sms);
   }
-  heat.buffers = (bench_call){.input = rig_alloc(bytes),
-                              .output = rig_alloc(bytes),
-                              .residual = rig_alloc(bytes),
-                              .residual_out = rig_alloc(bytes),
-                              .weight = rig_alloc(largest(&run->options.hidden) * sizeof(float))};
+  heat.buffers = bench_alloc_call(&heat.world, &heat.limits);
   bench_tensors_load(&heat.world);
   bench_local_load(&heat.world, !run->allsum_failed);
   for (int entrant = run->first; entrant < run->roster.count; entrant++) {

@@ -15,8 +15,8 @@ typedef struct {
   int first;    // the entrant that the heat starts with
   int current;  // the one being timed, BENCH_STARTING, or the roster's count at the end
   bool allsum_failed;
-  int wrong;                                            // results
-  bench_host_time host_times[ALLSUM_MAX_RANKS + 1][2];  // by ranks and op
+  int wrong;                                                    // results
+  bench_host_time host_times[ALLSUM_MAX_RANKS + 1][BENCH_OPS];  // by ranks and op
   bench_results results;
 } bench_run;
 

@@ -5,6 +5,7 @@
 
 #include "bench/allsum_contender.h"
 #include "bench/kernels.h"
+#include "bench/sizes.h"
 #include "tools/reference/reference.h"
 
 enum { PACKET_BYTES = 16, WARP = 32, MAX_THREADS = 1024 };
@@ -17,9 +18,6 @@ static CUfunction copy;
 static CUfunction evict;
 static bench_copy_args evict_args;
 static allsum_comm *alone;
-
-static size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 const char *bench_local_name(bench_local_kernel kernel) {
   return (const char *[]){"narrow", "medium", "wide", "allsum alone"}[kernel];
@@ -73,8 +71,8 @@ static bool run_allsum(const bench_call *call, const void *sum, bench_pdl pdl) {
   allsum_args args = bench_allsum_args(call, pdl);
   allsum_norm norm = bench_allsum_norm(call);
   args.input = sum;
-  RIG_OK(call->norm ? allsum_all_reduce_norm(alone, &args, &norm, world->stream)
-                    : allsum_all_reduce(alone, &args, world->stream));
+  RIG_OK(call->op.norm ? allsum_all_reduce_norm(alone, &args, &norm, world->stream)
+                       : allsum_all_reduce(alone, &args, world->stream));
   return true;
 }
 
@@ -83,10 +81,11 @@ static bool run_norm(const bench_call *call, const void *sum, bench_local_kernel
   size_t row_bytes = call->bytes / call->tokens;
   size_t packets = (size_t)1 << kernel;
   size_t max_threads = BENCH_NORM_MAX_THREADS(packets);
-  size_t row_threads = WARP * divide_up(row_bytes / PACKET_BYTES, WARP * packets);
+  size_t row_threads = WARP * bench_divide_up(row_bytes / PACKET_BYTES, WARP * packets);
   if (row_bytes % PACKET_BYTES != 0 || row_threads > max_threads) return false;
-  size_t block_rows = least(max_threads / row_threads, divide_up(call->tokens, (size_t)world->sms));
-  size_t blocks = least((size_t)world->sms, divide_up(call->tokens, block_rows));
+  size_t block_rows =
+      bench_least(max_threads / row_threads, bench_divide_up(call->tokens, (size_t)world->sms));
+  size_t blocks = bench_least((size_t)world->sms, bench_divide_up(call->tokens, block_rows));
   bench_norm_args args = {.sum = sum,
                           .residual = call->residual,
                           .weight = call->weight,
@@ -108,7 +107,7 @@ static bool run_copy(const bench_call *call, const void *sum, bench_pdl pdl) {
   bench_copy_args args = {sum, call->output, call->bytes / PACKET_BYTES, pdl == BENCH_PDL_EARLY};
   size_t threads = 256;
   while (threads < MAX_THREADS && threads * (size_t)world->sms < args.packets) threads *= 2;
-  size_t blocks = least((size_t)world->sms, divide_up(args.packets, threads));
+  size_t blocks = bench_least((size_t)world->sms, bench_divide_up(args.packets, threads));
   rig_launch(copy, (unsigned)blocks, (unsigned)threads, &args, pdl != BENCH_PDL_OFF, world->stream);
   return true;
 }
@@ -116,7 +115,7 @@ static bool run_copy(const bench_call *call, const void *sum, bench_pdl pdl) {
 bool bench_local_run(const bench_call *call, const void *sum, bench_local_kernel kernel,
                      bench_pdl pdl) {
   if (kernel == BENCH_LOCAL_ALLSUM) return run_allsum(call, sum, pdl);
-  if (call->norm) return run_norm(call, sum, kernel, pdl);
+  if (call->op.norm) return run_norm(call, sum, kernel, pdl);
   return kernel == BENCH_LOCAL_MEDIUM && run_copy(call, sum, pdl);
 }
 

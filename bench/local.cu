@@ -1,50 +1,14 @@
 // Kernels with no exchange: the norm that follows an unfused peer, the floor's copy, and
 // yardsticks.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "bench/kernels.h"
+#include "bench/packets.cuh"
 
 namespace {
-
-// Triggering only after the wait keeps at most two of a rank's kernels resident.
-__device__ void wait_for_producer([[maybe_unused]] bool early_trigger) {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  if (early_trigger) cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
 
 __device__ float warp_sum(float value) {
   for (int lanes = 16; lanes > 0; lanes /= 2) value += __shfl_xor_sync(~0U, value, lanes);
   return value;
 }
-
-// A packet's words are worked on whole: two 16-bit elements, or one float and a zero.
-struct Fp16 {
-  static __device__ float2 unpack(uint32_t word) {
-    return __half22float2(reinterpret_cast<half2 &>(word));
-  }
-  static __device__ uint32_t pack(float x, float y) {
-    half2 pair = __floats2half2_rn(x, y);
-    return reinterpret_cast<uint32_t &>(pair);
-  }
-};
-
-struct Bf16 {
-  static __device__ float2 unpack(uint32_t word) {
-    return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
-  }
-  static __device__ uint32_t pack(float x, float y) {
-    nv_bfloat162 pair = __floats2bfloat162_rn(x, y);
-    return reinterpret_cast<uint32_t &>(pair);
-  }
-};
-
-struct Fp32 {
-  static __device__ float2 unpack(uint32_t word) { return {__uint_as_float(word), 0}; }
-  static __device__ uint32_t pack(float x, float) { return __float_as_uint(x); }
-};
 
 template <class Combine>
 __device__ uint4 zip(uint4 a, uint4 b, Combine combine) {

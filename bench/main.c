@@ -5,6 +5,7 @@
 
 #include "bench/heat.h"
 #include "bench/report.h"
+#include "bench/summary.h"
 #include "tools/rig/backend.h"
 
 static const double host_goal_us = 0.5;
@@ -39,12 +40,12 @@ static void run_heats(bench_run *run, int ranks, FILE *failures) {
 
 static void print_host_times(const bench_run *run) {
   for (int ranks = 1; ranks <= ALLSUM_MAX_RANKS; ranks++) {
-    for (int op = 0; bench_op_names[op]; op++) {
+    for (int op = 0; op < BENCH_OPS; op++) {
       const bench_host_time *time = &run->host_times[ranks][op];
       if (time->call.us == 0) continue;
       double extra_us = time->call.us - time->launch.us;
       printf("Host time of %s at %d ranks: %.2f us, %+.2f on a bare launch; goal %+.2f %s\n",
-             bench_op_names[op], ranks, time->call.us, extra_us, host_goal_us,
+             bench_ops[op].name, ranks, time->call.us, extra_us, host_goal_us,
              extra_us <= host_goal_us ? "met" : "MISSED");
     }
   }
@@ -52,10 +53,11 @@ static void print_host_times(const bench_run *run) {
 
 static int run_all(bench_run *run) {
   const bench_options *options = &run->options;
+  bench_fill_roster(&run->roster, options);
+  if (run->roster.count == 0) bench_fail("None of these contenders can run these ops.");
   if (rig_count_gpus() == 0) bench_fail("allsum_bench needs an NVIDIA GPU and its driver.");
   if (options->csv) run->csv = bench_create_csv(options->csv);
   if (options->csv && !run->csv) return EXIT_FAILURE;
-  bench_fill_roster(&run->roster, options);
 
   char *failure_text = NULL;
   size_t failure_bytes = 0;

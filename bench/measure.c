@@ -10,7 +10,7 @@
 #include "bench/local.h"
 #include "bench/tensors.h"
 
-enum { MAX_PROBES = 64, TRIAL_DEADLINE_S = 10, LARGE_BYTES = 16 << 20 };
+enum { MAX_PROBES = 64, TRIAL_DEADLINE_S = 10, LARGE_BYTES = 16 << 20, LARGE_HOST_BYTES = 2 << 20 };
 
 typedef struct {
   int calls;
@@ -27,6 +27,7 @@ static const search_method small_method = {{20, 3}, {100, 5}, 3};
 static const search_method large_method = {{2, 1}, {10, 5}, 1};
 static const search_method cold_method = {{4, 3}, {20, 7}, 2};
 static const double probe_noise_us = 0.5;
+static const double barrier_delay_s = 2e-3;
 
 typedef struct {
   int variant;
@@ -50,7 +51,7 @@ typedef struct {
 } setting_search;
 
 static bool needs_local(const bench_task *task, bench_outcome outcome) {
-  return outcome != BENCH_DONE && (task->call.norm || !task->contender);
+  return outcome != BENCH_DONE && (task->call.op.norm || !task->contender);
 }
 
 static bool overwrites_input(const bench_task *task, bench_outcome outcome) {
@@ -81,9 +82,23 @@ static bool enqueue(const bench_task *task, trial *tried) {
   return bench_local_run(call, sum, s->local, s->local_pdl);
 }
 
-static bool is_right(const bench_task *task, bench_outcome outcome) {
+// The last rank comes late to one more barrier, and none may leave before it has entered.
+static bool barrier_holds(const bench_task *task, trial tried) {
+  const bench_world *world = task->world;
+  RIG_CU(StreamSynchronize, world->stream);
+  if (world->rank == world->size - 1) rig_sleep(barrier_delay_s);
+  double entered = rig_seconds();
+  enqueue(task, &tried);
+  RIG_CU(StreamSynchronize, world->stream);
+  double left = rig_seconds();
+  double last_entered = rig_max(world->rig, entered);
+  return rig_max(world->rig, left < last_entered) == 0;
+}
+
+static bool is_right(const bench_task *task, const trial *tried) {
   const bench_call *call = &task->call;
-  bool in_input = overwrites_input(task, outcome) && !call->norm;
+  if (call->op.collective == BENCH_BARRIER) return barrier_holds(task, *tried);
+  bool in_input = overwrites_input(task, tried->outcome) && !call->op.norm;
   return bench_verify(call, in_input ? call->input : call->output, task->contender != NULL);
 }
 
@@ -106,11 +121,11 @@ static bench_time time_calls(const bench_task *task, trial *tried, trial_effort 
 
 // Verifies an eager call, times a graph of them, and verifies the graph's result too.
 static bool verify_and_time(const bench_task *task, trial *tried, trial_effort effort) {
-  if (!is_right(task, tried->outcome)) return false;
+  if (!is_right(task, tried)) return false;
   bench_spoil_outputs(&task->call);
   settle(task->world);
   tried->time = time_calls(task, tried, effort);
-  return overwrites_input(task, tried->outcome) || is_right(task, tried->outcome);
+  return overwrites_input(task, tried->outcome) || is_right(task, tried);
 }
 
 static bool run_trial(setting_search *search, trial *tried, trial_effort effort) {
@@ -128,8 +143,7 @@ static bool run_trial(setting_search *search, trial *tried, trial_effort effort)
   search->wrong += supported && !right;
   if (!supported || task->world->rank != 0) return right;
   if (!right) {
-    printf("    WRONG RESULT for %s of %zu x %zu: ", call->norm ? "rmsnorm" : "all_reduce",
-           call->tokens, call->hidden);
+    printf("    WRONG RESULT for %s of %zu x %zu: ", call->op.name, call->tokens, call->hidden);
   } else if (task->verbose) {
     printf("    %9.2f us over %3d calls: ", tried->time.us, effort.calls);
   }
@@ -180,8 +194,14 @@ static int fastest_first(const void *a, const void *b) {
   return (difference > 0) - (difference < 0);
 }
 
+static bool is_large(const bench_task *task) {
+  size_t input_bytes = task->call.bytes * (task->call.op.experts ? BENCH_TOP_K : 1);
+  size_t limit = task->world->host_memory ? LARGE_HOST_BYTES : LARGE_BYTES;
+  return input_bytes * (size_t)task->world->size > limit;
+}
+
 bench_measurement bench_measure(const bench_task *task) {
-  bool large = task->call.bytes * (size_t)task->world->size > LARGE_BYTES;
+  bool large = is_large(task);
   setting_search search = {task, .method = large        ? &large_method
                                            : task->cold ? &cold_method
                                                         : &small_method};

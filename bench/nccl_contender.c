@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "bench/world.h"
 #include "tools/rig/nccl.h"
@@ -14,8 +16,37 @@ static struct window {
   ncclWindow_t handle;
 } input, output;
 
+static bool file_mentions(FILE *file, const char *text) {
+  char line[1024];
+  while (fgets(line, sizeof line, file)) {
+    if (strstr(line, text)) return true;
+  }
+  return false;
+}
+
+// NCCL_P2P_DISABLE limits the distance between peers, so it may not part ranks that share a GPU.
+// Only NCCL's log tells which transport it took.
+static void connect_through_host(void *buffer) {
+  char path[] = "/tmp/allsum-nccl.XXXXXX";
+  int descriptor = mkstemp(path);
+  FILE *log = descriptor < 0 ? NULL : fdopen(descriptor, "r");
+  if (!log) bench_fail("cannot make a file for NCCL's log in /tmp");
+  setenv("NCCL_P2P_DISABLE", "1", 1);
+  setenv("NCCL_DEBUG", "INFO", 1);
+  setenv("NCCL_DEBUG_SUBSYS", "INIT,SHM", 1);
+  setenv("NCCL_DEBUG_FILE", path, 1);
+  comm = rig_nccl_comm(world->rig);
+  RIG_NCCL(AllReduce, buffer, buffer, 1, ncclUint8, ncclSum, comm, world->stream);  // connects
+  RIG_CU(StreamSynchronize, world->stream);
+  bool through_host = world->size == 1 || file_mentions(log, "via SHM");
+  (void)fclose(log);
+  if (through_host || world->rank != 0) (void)unlink(path);
+  if (rig_max(world->rig, !through_host) == 0) return;
+  if (world->rank != 0) rig_fail();
+  bench_fail("NCCL did not go through host memory, in spite of NCCL_P2P_DISABLE. See %s.", path);
+}
+
 static void open_nccl(const bench_world *opened, bench_call *call) {
-  (void)call;
   world = opened;
   if (comm) return;
   int version = rig_nccl_load();
@@ -30,7 +61,11 @@ static void open_nccl(const bench_world *opened, bench_call *call) {
     setenv("NCCL_MAX_CTAS", blocks, 1);
   }
   setenv("NCCL_GRAPH_MIXING_SUPPORT", "0", 0);  // costs time, and only one graph is ever in flight
-  comm = rig_nccl_comm(world->rig);
+  if (world->host_memory) {
+    connect_through_host(call->output);
+  } else {
+    comm = rig_nccl_comm(world->rig);
+  }
   if (world->rank == 0) {
     printf("  NCCL is %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
   }
@@ -62,12 +97,37 @@ static void close_symmetric(void) {
   close_window(&output);
 }
 
+static ncclResult_t enqueue(const bench_call *call) {
+  const void *from = call->input;
+  void *to = call->output;
+  size_t count = call->count;
+  ncclDataType_t dtype = rig_nccl_dtype(call->dtype);
+  CUstream stream = world->stream;
+  switch (call->op.collective) {
+    case BENCH_ALL_GATHER:
+      return rig_nccl.AllGather(from, to, count, dtype, comm, stream);
+    case BENCH_REDUCE_SCATTER:
+      return rig_nccl.ReduceScatter(from, to, count, dtype, ncclSum, comm, stream);
+    case BENCH_BROADCAST:
+      return rig_nccl.Broadcast(from, to, count, dtype, BENCH_ROOT, comm, stream);
+    case BENCH_REDUCE:
+      return rig_nccl.Reduce(from, to, count, dtype, ncclSum, BENCH_ROOT, comm, stream);
+    case BENCH_ALL_TO_ALL:
+      return rig_nccl.AlltoAll(from, to, count, dtype, comm, stream);
+    case BENCH_GATHER:
+      return rig_nccl.Gather(from, to, count, dtype, BENCH_ROOT, comm, stream);
+    case BENCH_SCATTER:
+      return rig_nccl.Scatter(from, to, count, dtype, BENCH_ROOT, comm, stream);
+    default:  // NCCL has no barrier, but that op's shape is one element
+      return rig_nccl.AllReduce(from, to, count, dtype, ncclSum, comm, stream);
+  }
+}
+
 static bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
   (void)variant;
   if (pdl != BENCH_PDL_OFF) return BENCH_UNSUPPORTED;  // NCCL decides that itself
-  RIG_NCCL(AllReduce, call->input, call->output, call->tokens * call->hidden,
-           rig_nccl_dtype(call->dtype), ncclSum, comm, world->stream);
-  return BENCH_SUM_IN_OUTPUT;
+  rig_check_nccl(enqueue(call), call->op.name, __FILE__, __LINE__);
+  return call->op.norm ? BENCH_SUM_IN_OUTPUT : BENCH_DONE;
 }
 
 void bench_nccl_unload(void) {
@@ -76,5 +136,6 @@ void bench_nccl_unload(void) {
 }
 
 static const char *const variants[] = {"nccl", NULL};
-const bench_contender bench_nccl = {variants, open_nccl, run, NULL, NULL};
-const bench_contender bench_nccl_symmetric = {variants, open_symmetric, run, NULL, close_symmetric};
+const bench_contender bench_nccl = {sizeof(bench_call), variants, open_nccl, run, NULL, NULL};
+const bench_contender bench_nccl_symmetric = {
+    sizeof(bench_call), variants, open_symmetric, run, NULL, close_symmetric};

@@ -2,20 +2,19 @@
 
 #include <getopt.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "allsum.h"
+#include "bench/ops.h"
+#include "tools/rig/options.h"
 
-enum { EXIT_USAGE = 2, MAX_ELEMENTS = 1 << 28 };  // peers index with 32 bits
+enum { MAX_ELEMENTS = 1 << 28 };  // peers index with 32 bits
 
 const char *const bench_impl_names[] = {
-    "allsum", "allsum_zero_copy", "floor", "nccl", "nccl_symmetric", "vllm", "flashinfer",
-    "sglang", "sglang_zero_copy", NULL};
-const char *const bench_op_names[] = {"all_reduce", "rmsnorm", NULL};
+    "allsum",     "allsum_zero_copy", "allsum_unfused",   "floor", "nccl", "nccl_symmetric", "vllm",
+    "flashinfer", "sglang",           "sglang_zero_copy", NULL};
 const char *const bench_dtype_names[] = {"fp16", "bf16", "fp32", NULL};
 
 static const char usage[] =
@@ -26,9 +25,14 @@ static const char usage[] =
     "  --tokens LIST    default 1,4,16,64,128,256,512,2048,8192\n"
     "  --hidden LIST    default 2880,4096,7168,8192\n"
     "  --dtype LIST     fp16, bf16, fp32; default bf16\n"
-    "  --op LIST        all_reduce, rmsnorm; default both\n"
-    "  --impl LIST      allsum, allsum_zero_copy, floor, nccl, nccl_symmetric, vllm, flashinfer,\n"
-    "                   sglang, sglang_zero_copy; default all\n"
+    "  --op LIST        default all_reduce,rmsnorm; also all_reduce_fp8_wire, and\n"
+    "                   fusions: rmsnorm, rmsnorm_fp8, rmsnorm_fp8_token, rmsnorm_fp8_group,\n"
+    "                     rmsnorm_fp8_ue8m0, rmsnorm_nvfp4, moe_finalize, moe_dense,\n"
+    "                     rmsnorm_sharded, rmsnorm_sharded_fp8\n"
+    "                   collectives: all_gather, reduce_scatter, broadcast, reduce, all_to_all,\n"
+    "                     gather, scatter, barrier\n"
+    "  --impl LIST      allsum, allsum_zero_copy, allsum_unfused, floor, nccl, nccl_symmetric,\n"
+    "                   vllm, flashinfer, sglang, sglang_zero_copy; default all\n"
     "  --csv FILE       write each result as it comes\n"
     "  --peers DIR      the plug-ins of bench/peers/build.sh; default: where it puts them\n"
     "  --max-blocks N   limit every contender to N SMs a rank\n"
@@ -37,18 +41,10 @@ static const char usage[] =
     "  --no-pdl         try no setting with programmatic dependent launch\n"
     "  --misalign       offset allsum's input by one element\n"
     "  --cold           empty the L2 cache before each call\n"
+    "  --host-memory    exchange through host memory, as GPUs with no peer access do\n"
     "  --host-time      also time an eager call on the host, against a bare launch\n"
     "  --report LIST    time nothing; print the tables and the summary of these CSV files\n"
     "  -v, --verbose    print every setting's time, and allsum's plan\n";
-
-__attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vfprintf(stderr, format, arguments);
-  va_end(arguments);
-  (void)fputs(". See --help.\n", stderr);
-  exit(EXIT_USAGE);
-}
 
 int bench_find_name(const char *const *names, const char *name) {
   for (int i = 0; names[i]; i++) {
@@ -61,7 +57,7 @@ int bench_parse_number(const char *option, const char *text, int low, int high) 
   char *end = NULL;
   long number = strtol(text, &end, 10);
   if (end == text || *end || number < low || number > high) {
-    refuse("%s takes whole numbers from %d to %d, not '%s'", option, low, high, text);
+    rig_refuse("%s takes whole numbers from %d to %d, not '%s'", option, low, high, text);
   }
   return (int)number;
 }
@@ -70,8 +66,9 @@ static bench_words split(const char *option, char *list) {
   bench_words words = {0};
   while (list) {
     const char *word = strsep(&list, ",");
-    if (!*word) refuse("%s has an empty item", option);
-    if (words.count == BENCH_MAX_LIST) refuse("%s takes at most %d items", option, BENCH_MAX_LIST);
+    if (!*word) rig_refuse("%s has an empty item", option);
+    if (words.count == BENCH_MAX_LIST)
+      rig_refuse("%s takes at most %d items", option, BENCH_MAX_LIST);
     words.at[words.count++] = word;
   }
   return words;
@@ -101,9 +98,33 @@ static bench_numbers parse_names(const char *option, char *list, const char *con
     if (number < 0) {
       (void)fprintf(stderr, "%s takes ", option);
       for (const char *const *name = names; *name; name++) (void)fprintf(stderr, "%s, ", *name);
-      refuse("not '%s'", words.at[i]);
+      rig_refuse("not '%s'", words.at[i]);
     }
     add_once(&numbers, number);
+  }
+  return numbers;
+}
+
+static bool goes_by(const bench_op *op, const char *name) {
+  if (strcmp(name, "fusions") == 0) return op->norm;
+  if (strcmp(name, "collectives") == 0) return op->collective != BENCH_ALL_REDUCE;
+  return strcmp(name, op->name) == 0;
+}
+
+static bench_numbers parse_ops(char *list) {
+  bench_words words = split("--op", list);
+  bench_numbers numbers = {0};
+  for (int i = 0; i < words.count; i++) {
+    bool known = false;
+    for (int op = 0; op < BENCH_OPS; op++) {
+      if (!goes_by(&bench_ops[op], words.at[i])) continue;
+      add_once(&numbers, op);
+      known = true;
+    }
+    if (known) continue;
+    (void)fputs("--op takes ", stderr);
+    for (int op = 0; op < BENCH_OPS; op++) (void)fprintf(stderr, "%s, ", bench_ops[op].name);
+    rig_refuse("fusions, collectives, not '%s'", words.at[i]);
   }
   return numbers;
 }
@@ -124,7 +145,7 @@ static const char *absolute(const char *path) {
 
 static const char *readable(const char *option, const char *path) {
   path = absolute(path);
-  if (access(path, R_OK) != 0) refuse("%s cannot read %s", option, path);
+  if (access(path, R_OK) != 0) rig_refuse("%s cannot read %s", option, path);
   return path;
 }
 
@@ -143,17 +164,22 @@ static const char *default_peers(void) {
   return join(home ? home : "", ".cache/allsum/peers");
 }
 
+static void check_hidden(const bench_options *options, int hidden) {
+  for (int i = 0; i < options->ops.count; i++) {
+    const bench_op *op = &bench_ops[options->ops.at[i]];
+    if (!op->norm || hidden <= ALLSUM_MAX_NORM_HIDDEN) continue;
+    rig_refuse("--op %s takes --hidden up to %d, not %d", op->name, ALLSUM_MAX_NORM_HIDDEN, hidden);
+  }
+}
+
 static void check_shapes(const bench_options *options) {
-  bool norm = options->ops.count > 1 || options->ops.at[0] == 1;
   for (int h = 0; h < options->hidden.count; h++) {
     int hidden = options->hidden.at[h];
-    if (norm && hidden > ALLSUM_MAX_NORM_HIDDEN) {
-      refuse("--op rmsnorm takes --hidden up to %d, not %d", ALLSUM_MAX_NORM_HIDDEN, hidden);
-    }
+    check_hidden(options, hidden);
     for (int t = 0; t < options->tokens.count; t++) {
       if (options->tokens.at[t] <= MAX_ELEMENTS / hidden) continue;
-      refuse("%d tokens of %d are more than %d elements", options->tokens.at[t], hidden,
-             MAX_ELEMENTS);
+      rig_refuse("%d tokens of %d are more than %d elements", options->tokens.at[t], hidden,
+                 MAX_ELEMENTS);
     }
   }
 }
@@ -173,7 +199,7 @@ static void parse_option(bench_options *options, int letter, const char *typed) 
       options->dtypes = parse_names("--dtype", optarg, bench_dtype_names);
       break;
     case 'o':
-      options->ops = parse_names("--op", optarg, bench_op_names);
+      options->ops = parse_ops(optarg);
       break;
     case 'i':
       options->impls = parse_names("--impl", optarg, bench_impl_names);
@@ -205,6 +231,9 @@ static void parse_option(bench_options *options, int letter, const char *typed) 
     case 'C':
       options->cold = true;
       break;
+    case 'm':
+      options->host_memory = true;
+      break;
     case 'T':
       options->host_time = true;
       break;
@@ -215,9 +244,9 @@ static void parse_option(bench_options *options, int letter, const char *typed) 
       (void)fputs(usage, stdout);
       exit(EXIT_SUCCESS);
     case ':':
-      refuse("%s needs a value", typed);
+      rig_refuse("%s needs a value", typed);
     default:
-      refuse("There is no option %s", typed);
+      rig_refuse("There is no option %s", typed);
   }
 }
 
@@ -238,6 +267,7 @@ bench_options bench_parse_options(int argc, char **argv) {
       {"no-pdl", no_argument, NULL, 'P'},
       {"misalign", no_argument, NULL, 'M'},
       {"cold", no_argument, NULL, 'C'},
+      {"host-memory", no_argument, NULL, 'm'},
       {"host-time", no_argument, NULL, 'T'},
       {"verbose", no_argument, NULL, 'v'},
       {"help", no_argument, NULL, 'h'},
@@ -253,7 +283,7 @@ bench_options bench_parse_options(int argc, char **argv) {
   for (int letter = 0; (letter = getopt_long(argc, argv, ":vh", known, NULL)) != -1;) {
     parse_option(&options, letter, argv[optind - 1]);
   }
-  if (optind < argc) refuse("Unexpected argument '%s'", argv[optind]);
+  if (optind < argc) rig_refuse("Unexpected argument '%s'", argv[optind]);
   check_shapes(&options);
   return options;
 }

@@ -19,6 +19,7 @@ typedef struct {
 typedef enum {
   BENCH_ALLSUM,
   BENCH_ALLSUM_ZERO_COPY,
+  BENCH_ALLSUM_UNFUSED,
   BENCH_FLOOR,
   BENCH_NCCL,
   BENCH_NCCL_SYMMETRIC,
@@ -29,10 +30,8 @@ typedef enum {
   BENCH_IMPLS,
 } bench_impl;
 
-// Each ends with NULL. An op's number says whether it has a norm; a dtype's is its allsum_dtype
-// - 1.
+// Each ends with NULL. A dtype's number is its allsum_dtype - 1.
 extern const char *const bench_impl_names[];
-extern const char *const bench_op_names[];
 extern const char *const bench_dtype_names[];
 
 typedef struct {
@@ -40,7 +39,7 @@ typedef struct {
   bench_numbers tokens;
   bench_numbers hidden;
   bench_numbers dtypes;
-  bench_numbers ops;
+  bench_numbers ops;  // places in bench_ops
   bench_numbers impls;
   bench_words libraries;
   bench_words reports;
@@ -51,6 +50,7 @@ typedef struct {
   bool no_pdl;
   bool misalign;
   bool cold;
+  bool host_memory;
   bool host_time;
   bool verbose;
 } bench_options;

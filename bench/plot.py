@@ -16,6 +16,7 @@ from matplotlib.ticker import NullFormatter
 STYLES = {
     "allsum": ("#0072b2", "-"),
     "allsum_zero_copy": ("#0072b2", "--"),
+    "allsum_unfused": ("#56b4e9", "-"),
     "flashinfer": ("#d55e00", "-"),
     "sglang": ("#cc79a7", "-"),
     "sglang_zero_copy": ("#cc79a7", "--"),
@@ -25,6 +26,7 @@ STYLES = {
     "floor": ("#777777", ":"),
 }
 TITLES = {"all_reduce": "All-reduce", "rmsnorm": "All-reduce + residual + RMSNorm"}
+HOST_MEMORY = " through host memory"
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,15 @@ class Row:
     gpu: str
 
 
-def read_rows(path: Path, hidden: int, dtype: str) -> list[Row]:
+def read_rows(path: Path, hidden: int, dtype: str, host_memory: bool) -> list[Row]:
     with path.open(newline="") as file:
         return [
             Row(r["op"], r["impl"], int(r["ranks"]), int(r["tokens"]), float(r["us"]), r["gpu"])
             for r in csv.DictReader(file)
-            if int(r["hidden"]) == hidden and r["dtype"] == dtype and r["impl"] in STYLES
+            if int(r["hidden"]) == hidden
+            and r["dtype"] == dtype
+            and r["impl"] in STYLES
+            and r["gpu"].endswith(HOST_MEMORY) == host_memory
         ]
 
 
@@ -51,7 +56,7 @@ def draw_panel(axes: Axes, rows: list[Row]) -> None:
         points = sorted((row.tokens, row.us) for row in rows if row.impl == impl)
         if not points:
             continue
-        ours = impl.startswith("allsum")
+        ours = impl in ("allsum", "allsum_zero_copy")
         axes.plot(
             [tokens for tokens, _ in points],
             [us for _, us in points],
@@ -71,7 +76,7 @@ def draw_panel(axes: Axes, rows: list[Row]) -> None:
 
 
 def draw(rows: list[Row], title: str) -> Figure:
-    ops = [op for op in TITLES if any(row.op == op for row in rows)]
+    ops = list(dict.fromkeys(row.op for row in rows))
     rank_counts = sorted({row.ranks for row in rows})
     size = (max(4.2 * len(rank_counts), 8), 3.4 * len(ops) + 1)
     figure = Figure(figsize=size, layout="constrained")
@@ -80,7 +85,7 @@ def draw(rows: list[Row], title: str) -> Figure:
     for op, line in zip(ops, panels, strict=True):
         for ranks, axes in zip(rank_counts, line, strict=True):
             draw_panel(axes, [row for row in rows if (row.op, row.ranks) == (op, ranks)])
-            axes.set_title(f"{TITLES[op]}, {ranks} ranks", fontsize=10)
+            axes.set_title(f"{TITLES.get(op, op)}, {ranks} ranks", fontsize=10)
             legend |= {str(drawn.get_label()): drawn for drawn in axes.get_lines()}
         line[0].set_ylabel("microseconds")
     for axes in panels[-1]:
@@ -96,15 +101,19 @@ def main() -> None:
     parser.add_argument("image", type=Path, help="a .png, .svg or .pdf file to write")
     parser.add_argument("--hidden", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--dtype", default="bf16", help="default: %(default)s")
+    parser.add_argument("--op", help="a list, separated by commas; default: all in the file")
+    parser.add_argument("--host-memory", action="store_true", help="plot the rows of such runs")
     args = parser.parse_args()
     try:
-        rows = read_rows(args.csv, args.hidden, args.dtype)
+        rows = read_rows(args.csv, args.hidden, args.dtype, args.host_memory)
     except OSError as error:
         sys.exit(str(error))
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         sys.exit(f"{args.csv} is not a CSV file of allsum_bench: {error!r}")
+    if args.op:
+        rows = [row for row in rows if row.op in args.op.split(",")]
     if not rows:
-        sys.exit(f"{args.csv} has no rows with hidden {args.hidden} and dtype {args.dtype}")
+        sys.exit(f"{args.csv} has no such rows with hidden {args.hidden} and dtype {args.dtype}")
     try:
         draw(rows, f"Hidden {args.hidden}, {args.dtype}").savefig(args.image, dpi=130)
     except (OSError, ValueError) as error:

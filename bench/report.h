@@ -1,4 +1,4 @@
-// The tables and the closing summary.
+// The tables of times.
 #ifndef ALLSUM_BENCH_REPORT_H
 #define ALLSUM_BENCH_REPORT_H
 
@@ -7,7 +7,7 @@
 // One table for each operation and dtype at this number of ranks.
 void bench_print_tables(const bench_results *results, int ranks);
 
-// How allsum stands against each target, and against its own forced settings and other builds.
-void bench_print_summary(const bench_results *results);
+// A space and the number, or a dash for 0.
+void bench_print_cell(int width, int decimals, double value);
 
 #endif  // ALLSUM_BENCH_REPORT_H

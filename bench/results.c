@@ -11,7 +11,18 @@ enum { OP, IMPL, RANKS, TOKENS, HIDDEN, DTYPE, US, SPREAD_US, GPU, COLUMNS };
 
 bool bench_same_shape(const bench_shape *a, const bench_shape *b) {
   return a->tokens == b->tokens && a->hidden == b->hidden && a->ranks == b->ranks &&
-         a->norm == b->norm && a->dtype == b->dtype;
+         a->op == b->op && a->dtype == b->dtype && a->host_memory == b->host_memory;
+}
+
+bool bench_first_of_its_shape(const bench_results *results, const bench_row *row) {
+  for (const bench_row *earlier = results->rows; earlier < row; earlier++) {
+    if (bench_same_shape(&earlier->shape, &row->shape)) return false;
+  }
+  return true;
+}
+
+double bench_shape_bytes(const bench_shape *shape) {
+  return (double)shape->tokens * shape->hidden * (shape->dtype == ALLSUM_FLOAT32 ? 4 : 2);
 }
 
 static int find_row(const bench_results *results, const bench_shape *shape, const char *impl) {
@@ -46,9 +57,9 @@ FILE *bench_create_csv(const char *path) {
 
 void bench_write_row(FILE *csv, const bench_row *row) {
   const bench_shape *shape = &row->shape;
-  (void)fprintf(csv, "%s,%s,%d,%d,%d,%s,%.3f,%.3f,%s\n", bench_op_names[shape->norm], row->impl,
-                shape->ranks, shape->tokens, shape->hidden, bench_dtype_names[shape->dtype - 1],
-                row->us, row->spread_us, row->machine);
+  (void)fprintf(csv, "%s,%s,%d,%d,%d,%s,%.3f,%.3f,%s\n", shape->op->name, row->impl, shape->ranks,
+                shape->tokens, shape->hidden, bench_dtype_names[shape->dtype - 1], row->us,
+                row->spread_us, row->machine);
   if (fflush(csv) != 0) perror("writing the CSV file");
 }
 
@@ -65,15 +76,16 @@ static bool parse_row(char *line, bench_row *row) {
     if (!line) return false;
     fields[column] = strsep(&line, ",");
   }
-  int op = bench_find_name(bench_op_names, fields[OP]);
   int dtype = bench_find_name(bench_dtype_names, fields[DTYPE]);
-  row->shape = (bench_shape){op == 1, (int)number_in(fields[RANKS]), (int)number_in(fields[TOKENS]),
-                             (int)number_in(fields[HIDDEN]), (allsum_dtype)(dtype + 1)};
+  row->shape = (bench_shape){
+      bench_find_op(fields[OP]),      (int)number_in(fields[RANKS]),
+      (int)number_in(fields[TOKENS]), (int)number_in(fields[HIDDEN]),
+      (allsum_dtype)(dtype + 1),      strstr(fields[GPU], BENCH_HOST_MEMORY_LABEL) != NULL};
   row->us = number_in(fields[US]);
   row->spread_us = number_in(fields[SPREAD_US]);
   (void)snprintf(row->impl, sizeof row->impl, "%s", fields[IMPL]);
   (void)snprintf(row->machine, sizeof row->machine, "%s", fields[GPU]);
-  return !line && op >= 0 && dtype >= 0 && row->shape.ranks > 0 && row->shape.tokens > 0 &&
+  return !line && row->shape.op && dtype >= 0 && row->shape.ranks > 0 && row->shape.tokens > 0 &&
          row->shape.hidden > 0 && row->us > 0 && row->spread_us >= 0;
 }
 

@@ -5,16 +5,20 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "allsum.h"
+#include "bench/ops.h"
 
 enum { BENCH_NAME_BYTES = 64, BENCH_MACHINE_BYTES = 128, BENCH_MAX_ROWS = 1 << 16 };
 
+// A row's machine ends with this if the ranks exchanged through host memory.
+#define BENCH_HOST_MEMORY_LABEL " through host memory"
+
 typedef struct {
-  bool norm;
+  const bench_op *op;
   int ranks;
   int tokens;
   int hidden;
   allsum_dtype dtype;
+  bool host_memory;
 } bench_shape;
 
 typedef struct {
@@ -31,6 +35,8 @@ typedef struct {
 } bench_results;
 
 bool bench_same_shape(const bench_shape *a, const bench_shape *b);
+bool bench_first_of_its_shape(const bench_results *results, const bench_row *row);
+double bench_shape_bytes(const bench_shape *shape);
 
 // Replaces an earlier row of the same shape and contender. False if there is no room.
 bool bench_add_row(bench_results *results, const bench_row *row);

@@ -7,10 +7,35 @@
 #include <unistd.h>
 
 #include "bench/nccl_contender.h"
+#include "bench/unfused_contender.h"
 #include "bench/world.h"
 
 bool bench_is_allsum(const bench_entrant *entrant) {
   return entrant->impl <= BENCH_ALLSUM_ZERO_COPY;
+}
+
+bool bench_takes_part(bench_impl impl, const bench_op *op) {
+  switch (impl) {
+    case BENCH_ALLSUM:
+      return true;
+    case BENCH_ALLSUM_UNFUSED:
+      return bench_can_unfuse(op);
+    case BENCH_FLASHINFER:
+      return bench_is_basic(op) || bench_can_unfuse(op);
+    case BENCH_NCCL:
+      return bench_is_basic(op) || op->collective != BENCH_ALL_REDUCE;
+    default:
+      return bench_is_basic(op);
+  }
+}
+
+static bool has_work(bench_impl impl, const bench_options *options) {
+  bool has_host_path = impl == BENCH_ALLSUM || impl == BENCH_ALLSUM_UNFUSED || impl == BENCH_NCCL;
+  if (options->host_memory && !has_host_path) return false;
+  for (int i = 0; i < options->ops.count; i++) {
+    if (bench_takes_part(impl, &bench_ops[options->ops.at[i]])) return true;
+  }
+  return false;
 }
 
 static bool is_plug_in(bench_impl impl) { return impl >= BENCH_VLLM; }
@@ -56,6 +81,7 @@ static void add_libraries(bench_roster *roster, bench_impl impl, const bench_wor
 void bench_fill_roster(bench_roster *roster, const bench_options *options) {
   for (int i = 0; i < options->impls.count; i++) {
     bench_impl impl = (bench_impl)options->impls.at[i];
+    if (!has_work(impl, options)) continue;
     char path[PATH_MAX];
     find_plug_in(path, impl, options);
     if (is_plug_in(impl) && access(path, R_OK) != 0) {
@@ -71,6 +97,7 @@ void bench_fill_roster(bench_roster *roster, const bench_options *options) {
 const bench_contender *bench_contender_of(const bench_entrant *entrant,
                                           const bench_options *options) {
   if (bench_is_allsum(entrant)) return bench_allsum(&entrant->allsum);
+  if (entrant->impl == BENCH_ALLSUM_UNFUSED) return &bench_allsum_unfused;
   if (entrant->impl == BENCH_FLOOR) return NULL;
   if (entrant->impl == BENCH_NCCL) return &bench_nccl;
   if (entrant->impl == BENCH_NCCL_SYMMETRIC) return &bench_nccl_symmetric;
@@ -82,5 +109,8 @@ const bench_contender *bench_contender_of(const bench_entrant *entrant,
   void *plug_in = dlopen(path, RTLD_NOW);
   const bench_contender *contender = plug_in ? dlsym(plug_in, symbol) : NULL;
   if (!contender) bench_fail("%s", dlerror());
+  if (contender->call_size != sizeof(bench_call)) {
+    bench_fail("%s is of another version. bench/peers/build.sh builds it afresh.", path);
+  }
   return contender;
 }

@@ -17,8 +17,11 @@ typedef struct {
   bench_entrant at[BENCH_IMPLS + 3 * BENCH_MAX_LIST];
 } bench_roster;
 
-// Leaves out, with a note, a peer whose plug-in has not been built.
+// Leaves out a contender with no part in the run, and, with a note, one whose plug-in is not built.
 void bench_fill_roster(bench_roster *roster, const bench_options *options);
+
+// Whether this contender is timed on this op.
+bool bench_takes_part(bench_impl impl, const bench_op *op);
 
 bool bench_is_allsum(const bench_entrant *entrant);
 

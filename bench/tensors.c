@@ -1,5 +1,6 @@
 #include "bench/tensors.h"
 
+#include "bench/sizes.h"
 #include "bench/world.h"
 
 enum { THREADS = 256, MAX_VERIFIED_ROWS = 256 };
@@ -8,13 +9,17 @@ extern const unsigned char tensors_image[];
 
 static const bench_world *world;
 static CUfunction fill;
-static CUfunction verify;
+static CUfunction fill_indices;
+static CUfunction verify_rows;
+static CUfunction verify_collected;
 static uint32_t *wrong;
 
 void bench_tensors_load(const bench_world *loaded) {
   world = loaded;
   fill = rig_kernel(tensors_image, "fill");
-  verify = rig_kernel(tensors_image, "verify");
+  fill_indices = rig_kernel(tensors_image, "fill_indices");
+  verify_rows = rig_kernel(tensors_image, "verify_rows");
+  verify_collected = rig_kernel(tensors_image, "verify_collected");
   wrong = rig_alloc(sizeof *wrong);
 }
 
@@ -23,22 +28,49 @@ void bench_fill(allsum_dtype dtype, void *tensor, size_t count, uint32_t seed) {
   rig_launch(fill, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
 }
 
+void bench_fill_indices(const bench_call *call) {
+  bench_call args = *call;
+  rig_launch(fill_indices, (unsigned)world->sms, THREADS, &args, false, world->stream);
+}
+
+// NVFP4's tiles are the largest.
+size_t bench_scales_room(size_t tokens, size_t hidden) {
+  return bench_round_up(tokens, 128) * bench_round_up(bench_divide_up(hidden, 16), 4);
+}
+
+static void spoil(void *tensor, size_t bytes) {
+  RIG_CU(MemsetD8Async, (CUdeviceptr)tensor, 0xFF, bytes, world->stream);
+}
+
 void bench_spoil_outputs(const bench_call *call) {
-  RIG_CU(MemsetD8Async, (CUdeviceptr)call->output, 0xFF, call->bytes, world->stream);
-  if (!call->norm) return;
-  RIG_CU(MemsetD8Async, (CUdeviceptr)call->residual_out, 0xFF, call->bytes, world->stream);
+  if (call->op.norm) spoil(call->residual_out, call->bytes);
+  if (call->op.format) {
+    spoil(call->quant.codes, call->tokens * call->hidden);
+    spoil(call->quant.scales, bench_scales_room(call->tokens, call->hidden));
+  } else {
+    spoil(call->output, call->bytes);
+  }
 }
 
 bool bench_verify(const bench_call *call, const void *result, bool exchanged) {
   bench_verify_args args = {.call = *call,
                             .result = result,
+                            .rank = world->rank,
                             .first_rank = exchanged ? 0 : world->rank,
                             .ranks = exchanged ? world->size : 1,
+                            .residual_rows = {0, call->tokens},
                             .wrong = wrong};
-  unsigned rows = call->tokens < MAX_VERIFIED_ROWS ? (unsigned)call->tokens : MAX_VERIFIED_ROWS;
-  uint32_t count = 0;
+  if (call->op.sharded) {
+    args.residual_rows = allsum_owned_rows(call->tokens, world->rank, world->size);
+  }
   RIG_CU(MemsetD8Async, (CUdeviceptr)wrong, 0, sizeof *wrong, world->stream);
-  rig_launch(verify, rows, THREADS, &args, false, world->stream);
+  if (call->op.collective == BENCH_ALL_REDUCE) {
+    unsigned rows = (unsigned)bench_least(call->tokens, MAX_VERIFIED_ROWS);
+    rig_launch(verify_rows, rows, THREADS, &args, false, world->stream);
+  } else {
+    rig_launch(verify_collected, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
+  }
+  uint32_t count = 0;
   rig_download(&count, wrong, sizeof count, world->stream);
   return rig_max(world->rig, count) == 0;
 }

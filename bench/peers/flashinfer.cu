@@ -1,5 +1,7 @@
-// TensorRT-LLM's kernels as FlashInfer ships them, through their own launcher, with fp32 sums.
+// TensorRT-LLM's kernels as FlashInfer ships them, through their own launchers, with fp32 sums.
 #include <cooperative_groups.h>
+
+#include <flashinfer/logging.h>
 
 #include <array>
 #include <vector>
@@ -27,16 +29,22 @@ cudaError_t launch_if_resident(const cudaLaunchConfig_t *config, Kernel kernel,
 
 }  // namespace
 
-// The launcher takes the whole GPU for its own. These two show it the rank's share instead.
+// The MoE launchers would warn at each call of over 128 tokens.
+#undef FLASHINFER_LOG_WARN
+#define FLASHINFER_LOG_WARN(...)
+
+// The launchers take the whole GPU for their own. These two show them the rank's share instead.
 #define cudaDeviceGetAttribute attribute_of_share
 #define cudaLaunchKernelEx launch_if_resident
 #include <flashinfer/comm/trtllm_allreduce_fusion.cuh>
+#include <flashinfer/comm/trtllm_moe_allreduce_fusion.cuh>
 #undef cudaDeviceGetAttribute
 #undef cudaLaunchKernelEx
 
 namespace {
 
 namespace trtllm = flashinfer::trtllm_allreduce_fusion;
+namespace moe = flashinfer::trtllm_moe_allreduce_fusion;
 using Pattern = trtllm::AllReduceFusionPattern;
 
 enum { kOneShot, kTwoShot };
@@ -70,10 +78,11 @@ void open_flashinfer(const bench_world *opened, bench_call *) {
   upload(workspace, table.data(), table.size() * sizeof(void *));
 }
 
-template <class T, int kRanks>
-bench_outcome run_typed(const bench_call &call, int variant, bench_pdl pdl) {
-  trtllm::AllReduceFusionParams<T> params = {};
-  params.nranks = kRanks;
+// The fields that all the launchers have.
+template <class Params>
+Params params_of(const bench_call &call) {
+  Params params = {};
+  params.nranks = world.size;
   params.rank = world.rank;
   params.size = int(call.tokens * call.hidden);
   params.hidden_dim = int(call.hidden);
@@ -84,14 +93,13 @@ bench_outcome run_typed(const bench_call &call, int variant, bench_pdl pdl) {
   params.residual_out = call.residual_out;
   params.rms_gamma = call.weight;
   params.rms_eps = BENCH_EPS;
-  params.use_oneshot = variant == kOneShot;
   params.stream = world.stream;
-  params.pattern = call.norm ? Pattern::kARResidualRMSNorm : Pattern::kAllReduce;
-  params.trigger_completion_at_end = pdl != BENCH_PDL_EARLY;
-  auto launcher =
-      call.norm
-          ? trtllm::allreduce_fusion_kernel_launcher<Pattern::kARResidualRMSNorm, T, kRanks, true>
-          : trtllm::allreduce_fusion_kernel_launcher<Pattern::kAllReduce, T, kRanks, true>;
+  return params;
+}
+
+template <class Params>
+bench_outcome run_launcher(cudaError_t (*launcher)(const Params &, bool), const Params &params,
+                           bench_pdl pdl) {
   current_pdl = pdl;
   cudaError_t error = cudaErrorNotSupported;
   try {
@@ -101,6 +109,87 @@ bench_outcome run_typed(const bench_call &call, int variant, bench_pdl pdl) {
   if (error == cudaErrorNotSupported) return BENCH_UNSUPPORTED;
   check(error);
   return BENCH_DONE;
+}
+
+template <Pattern kPattern, class T, int kRanks>
+bench_outcome run_pattern(const bench_call &call, int variant, bench_pdl pdl) {
+  auto params = params_of<trtllm::AllReduceFusionParams<T>>(call);
+  params.pattern = kPattern;
+  params.use_oneshot = variant == kOneShot;
+  params.trigger_completion_at_end = pdl != BENCH_PDL_EARLY;
+  params.quant_out = call.quant.codes;
+  params.scale_out = call.quant.scales;
+  params.scale_factor = call.quant.scale;
+  params.block_quant_group_size = int(call.quant.group);
+  params.tma_aligned_mn = int(call.tokens + 3) / 4 * 4;
+  return run_launcher(trtllm::allreduce_fusion_kernel_launcher<kPattern, T, kRanks, true>, params,
+                      pdl);
+}
+
+template <class T, int kRanks>
+bench_outcome run_quantised(const bench_call &call, int variant, bench_pdl pdl) {
+  switch (call.op.format) {
+    case ALLSUM_FP8_STATIC:
+      return run_pattern<Pattern::kARResidualRMSNormFP8Quant, T, kRanks>(call, variant, pdl);
+    case ALLSUM_FP8_PER_TOKEN:
+      return run_pattern<Pattern::kARResidualRMSNormDynamicFP8Quant, T, kRanks>(call, variant, pdl);
+    case ALLSUM_FP8_PER_GROUP_UE8M0:
+      return run_pattern<Pattern::kARResidualRMSNormPerTokenGroupFP8PackedQuant, T, kRanks>(
+          call, variant, pdl);
+    default:  // it has no fp32 scales for groups, and its NVFP4 needs sm_100
+      return BENCH_UNSUPPORTED;
+  }
+}
+
+template <class T, int kRanks>
+bench_outcome run_indexed_experts(const bench_call &call, bench_pdl pdl) {
+  auto params = params_of<moe::MoeFinalizeAllReduceFusionParams<T>>(call);
+  params.allreduce_in = call.moe.rows;
+  params.top_k = BENCH_TOP_K;
+  params.expanded_idx_to_permuted_idx = call.moe.indices;
+  params.expert_scale_factor = call.moe.weights;
+  params.shared_expert_output = call.moe.shared;
+  return run_launcher(
+      moe::moefinalize_allreduce_fusion_kernel_launcher<T, kRanks, /*ResidualOut=*/true,
+                                                        /*NormOut=*/true, /*QuantOut=*/false,
+                                                        float>,
+      params, pdl);
+}
+
+template <class T, int kRanks>
+bench_outcome run_dense_experts(const bench_call &call, bench_pdl pdl) {
+  auto params = params_of<moe::MoeReductionAllReduceFusionParams<T>>(call);
+  params.moe_reduction_active_experts_token_input = call.moe.rows;
+  params.moe_reduction_device_num_experts = BENCH_TOP_K;
+  params.moe_reduction_scale_input = call.moe.weights;
+  params.moe_reduction_token_input = call.moe.shared;
+  return run_launcher(
+      moe::moereduction_allreduce_fusion_kernel_launcher<T, kRanks, /*AllReduceOut=*/false,
+                                                         /*ResidualOut=*/true, /*NormOut=*/true,
+                                                         /*QuantOut=*/false>,
+      params, pdl);
+}
+
+template <class T, int kRanks>
+bench_outcome run_experts(const bench_call &call, int variant, bench_pdl pdl) {
+  // The launchers round a row up to whole warps, and the spare threads then work on the next row.
+  bool whole_warps = call.hidden * sizeof(T) % (32 * 16) == 0;
+  if (!whole_warps || variant != kOneShot || pdl == BENCH_PDL_EARLY) return BENCH_UNSUPPORTED;
+  return call.op.experts == BENCH_DENSE_EXPERTS ? run_dense_experts<T, kRanks>(call, pdl)
+                                                : run_indexed_experts<T, kRanks>(call, pdl);
+}
+
+template <class T, int kRanks>
+bench_outcome run_typed(const bench_call &call, int variant, bench_pdl pdl) {
+  if (!call.op.norm) return run_pattern<Pattern::kAllReduce, T, kRanks>(call, variant, pdl);
+  if (!call.op.format && !call.op.experts) {
+    return run_pattern<Pattern::kARResidualRMSNorm, T, kRanks>(call, variant, pdl);
+  }
+  if constexpr (std::is_same_v<T, nv_bfloat16>) {  // one type, to save compile time
+    return call.op.experts ? run_experts<T, kRanks>(call, variant, pdl)
+                           : run_quantised<T, kRanks>(call, variant, pdl);
+  }
+  return BENCH_UNSUPPORTED;
 }
 
 bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
@@ -113,4 +202,5 @@ bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
 
 }  // namespace
 
-BENCH_EXPORT bench_flashinfer = {variants, open_flashinfer, run, nullptr, nullptr};
+BENCH_EXPORT bench_flashinfer = {
+    sizeof(bench_call), variants, open_flashinfer, run, nullptr, nullptr};

@@ -140,7 +140,7 @@ bench_outcome run_push(const bench_call *call, int variant, bench_pdl pdl) {
     if (variant < kFirstFused) return run_plain<T, kRanks>(*call, variant == kTwoShot, pdl);
 #if SGL_ARCH_HOPPER_OR_GREATER
     // They exist for bf16 rows of whole warps, with the width fixed at compile time.
-    if (call->norm && call->dtype == ALLSUM_BFLOAT16) {
+    if (call->op.norm && call->dtype == ALLSUM_BFLOAT16) {
       if (call->hidden == 4096) return run_fused_variant<kRanks, 4096, 8>(*call, variant, pdl);
       if (call->hidden == 7168) return run_fused_variant<kRanks, 7168, 7>(*call, variant, pdl);
       if (call->hidden == 8192) return run_fused_variant<kRanks, 8192, 8>(*call, variant, pdl);
@@ -190,5 +190,7 @@ bench_outcome run_pull(const bench_call *call, int variant, bench_pdl pdl) {
 
 }  // namespace
 
-BENCH_EXPORT bench_sglang = {push_variants, open_push, run_push, nullptr, nullptr};
-BENCH_EXPORT bench_sglang_zero_copy = {pull_variants, open_pull, run_pull, nullptr, nullptr};
+BENCH_EXPORT bench_sglang = {sizeof(bench_call), push_variants, open_push,
+                             run_push,           nullptr,       nullptr};
+BENCH_EXPORT bench_sglang_zero_copy = {sizeof(bench_call), pull_variants, open_pull,
+                                       run_pull,           nullptr,       nullptr};

@@ -46,4 +46,4 @@ bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
 
 }  // namespace
 
-BENCH_EXPORT bench_vllm = {variants, open_vllm, run, nullptr, nullptr};
+BENCH_EXPORT bench_vllm = {sizeof(bench_call), variants, open_vllm, run, nullptr, nullptr};
