@@ -17,17 +17,13 @@ enum { OUT_OF_PLACE, IN_PLACE };
   X(mem_alloc)       \
   X(all_reduce)      \
   X(all_reduce_norm) \
-  X(plan_all_reduce)
-
-// A build from before these may still be compared on the all-reduce.
-#define COLLECTIVE_CALLS(X) \
-  X(all_gather)             \
+  X(plan_all_reduce) \
+  X(all_gather)      \
   X(reduce_scatter) X(broadcast) X(reduce) X(all_to_all) X(gather) X(scatter) X(barrier)
 
 #define FIELD(name) __typeof__(allsum_##name) *(name);
 static struct {
   API_CALLS(FIELD)
-  COLLECTIVE_CALLS(FIELD)
 } api;
 #undef FIELD
 
@@ -79,9 +75,6 @@ static void load_api(void) {
   if (setup.library && !library) bench_fail("%s", dlerror());
 #define FILL(name) api.name = library ? symbol(library, "allsum_" #name) : (void *)allsum_##name;
   API_CALLS(FILL)
-#undef FILL
-#define FILL(name) api.name = library ? dlsym(library, "allsum_" #name) : (void *)allsum_##name;
-  COLLECTIVE_CALLS(FILL)
 #undef FILL
 }
 
@@ -186,7 +179,6 @@ static void check_or_tell(const bench_op *op, allsum_status status) {
 
 static bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
   const bench_op *op = &call->op;
-  if (!api.barrier && !bench_is_basic(op)) return BENCH_UNSUPPORTED;
   if (op->collective == BENCH_BARRIER && pdl != BENCH_PDL_OFF) return BENCH_UNSUPPORTED;
   call_arguments all;
   describe(&all, call, pdl);
