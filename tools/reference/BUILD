@@ -4,10 +4,18 @@ cc_library(
     name = "reference",
     srcs = [
         "collectives.c",
+        "compression.c",
+        "minifloat.c",
+        "moe.c",
+        "quant.c",
         "reference.c",
     ],
     hdrs = [
         "collectives.h",
+        "compression.h",
+        "minifloat.h",
+        "moe.h",
+        "quant.h",
         "reference.h",
     ],
     # The tests spend most of their time here. These let the element accessors inline and vectorise.

@@ -95,6 +95,16 @@ void ref_fill_random(allsum_dtype dtype, void *array, size_t count, uint64_t see
   }
 }
 
+float ref_amax(allsum_dtype dtype, const void *array, size_t first, size_t count) {
+  float amax = 0;
+  for (size_t i = first; i < first + count; i++) {
+    float magnitude = fabsf(ref_get(dtype, array, i));
+    if (!isfinite(magnitude)) return NAN;
+    if (magnitude > amax) amax = magnitude;
+  }
+  return amax;
+}
+
 // Rounding twice is harmless here: reference_test.c proves it for every significand.
 float ref_rsqrt(float x) { return (float)(1.0 / sqrt((double)x)); }
 

@@ -16,6 +16,9 @@ void ref_set(allsum_dtype dtype, void *array, size_t index, float value);  // ro
 // Fills with values in (-1, 1) that depend on the seed and the index alone.
 void ref_fill_random(allsum_dtype dtype, void *array, size_t count, uint64_t seed);
 
+// The largest magnitude among `count` elements from `first`, or NaN if that is not finite.
+float ref_amax(allsum_dtype dtype, const void *array, size_t first, size_t count);
+
 // The correctly rounded 1 / sqrt(x).
 float ref_rsqrt(float x);
 
