@@ -9,7 +9,14 @@ package(
 
 cc_library(
     name = "trial",
-    srcs = ["trial.c"],
+    srcs = [
+        "trial.c",
+        "trial_check.c",
+        "trial_data.c",
+        "trial_layout.c",
+        "trial_parts.h",
+        "trial_spec.c",
+    ],
     hdrs = ["trial.h"],
     deps = [
         "//tools/reference",

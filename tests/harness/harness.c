@@ -82,10 +82,17 @@ void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
   trial_free(run_trial(self, comm, spec));
 }
 
+allsum_dtype float_dtype(size_t number) { return (allsum_dtype)(ALLSUM_FLOAT16 + number % 3); }
+
 trial_spec with_method(trial_spec spec, int method) {
   spec.algorithm = method % 2 ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
   spec.mode = (mode)(PUSH + method / 2);
   return spec;
+}
+
+trial_spec with_usable_method(trial_spec spec, size_t number) {
+  bool is_staged = spec.moe.top_k || spec.sharding == SCATTERED;
+  return with_method(spec, (int)(number % (is_staged ? STAGED_METHODS : METHODS)));
 }
 
 void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec) {

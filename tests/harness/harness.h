@@ -54,10 +54,16 @@ void check_result(trial *t, CUstream stream);
 trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec);
 void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec);
 
+// The float types in turn.
+allsum_dtype float_dtype(size_t number);
+
 // Every forced algorithm with every forced mode, numbered from 0.
-enum { METHODS = 10 };
+enum { METHODS = 10, STAGED_METHODS = 6 };  // the first need no zero copy
 trial_spec with_method(trial_spec spec, int method);
 void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec);
+
+// The same, counted round and round the methods that the spec can use.
+trial_spec with_usable_method(trial_spec spec, size_t number);
 
 // A new, empty folder.
 const char *test_folder(void);

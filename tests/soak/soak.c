@@ -39,6 +39,30 @@ static size_t draw_size(uint64_t *state, size_t most) {
   return limit - draw(state, (limit + 1) / 2);
 }
 
+// Adds one or more of quantisation, MoE, sharding and compression, and mends what they rule out.
+static void draw_extras(uint64_t *state, trial_spec *spec) {
+  enum { QUANT = 1, MOE = 2, SHARDING = 4, COMPRESSION = 8 };
+  uint32_t extras = 1 + draw(state, (COMPRESSION | SHARDING) - 1);  // never both of those
+  if ((extras & (QUANT | SHARDING)) && !spec->fusion) spec->fusion = LLAMA;
+  if (extras & QUANT) {
+    spec->quant = quant_form(draw(state, 3) ? draw(state, QUANT_FORMS) : draw(state, 5));
+    spec->quant.without_output = draw(state, 2);
+    size_t group = spec->quant.format == ALLSUM_NVFP4 ? 16 : spec->quant.group;
+    if (group) spec->hidden = (spec->hidden + group - 1) / group * group;
+  }
+  if (extras & MOE) {
+    size_t top_k = draw_size(state, 8);
+    spec->moe = moe_form(draw(state, MOE_FORMS), top_k);
+    spec->moe.differs_by_rank = draw(state, 4) == 0;
+  }
+  if (extras & SHARDING) spec->sharding = draw(state, 3) ? SHARDED : SCATTERED;
+  if (extras & COMPRESSION) {
+    bool is_bf16 = spec->dtype == ALLSUM_FLOAT32 && draw(state, 2);
+    spec->compression = is_bf16 ? ALLSUM_COMPRESS_BF16 : ALLSUM_COMPRESS_FP8;
+  }
+  if (spec->moe.top_k) spec->mode = (mode)draw(state, ZERO_COPY);
+}
+
 static trial_spec draw_spec(soaker *s, size_t most_bytes) {
   uint64_t *shared = &s->shared_random;
   trial_spec spec = {.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + draw(shared, 3))};
@@ -50,7 +74,9 @@ static trial_spec draw_spec(soaker *s, size_t most_bytes) {
   size_t widest = most < 8192 ? most : 8192;
   spec.hidden =
       draw(shared, 4) ? 8 * (1 + (size_t)draw(shared, widest / 8)) : draw_size(shared, widest);
-  spec.tokens = draw_size(shared, most / spec.hidden);
+  if (draw(shared, 3) == 0) draw_extras(shared, &spec);
+  size_t most_tokens = most / spec.hidden / (spec.moe.top_k ? spec.moe.top_k : 1);
+  spec.tokens = draw_size(shared, most_tokens ? most_tokens : 1);
   spec.seed = draw(shared, UINT32_MAX);
   spec.pdl = draw(&s->own_random, 4);
   uint64_t *layout = spec.mode >= ZERO_COPY ? shared : &s->own_random;
