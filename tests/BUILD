@@ -11,15 +11,23 @@ cc_library(
         "collectives_failure_test.c",
         "collectives_ordering_test.c",
         "collectives_test.c",
+        "compression_test.c",
         "failure_test.c",
+        "fusion_arguments_test.c",
+        "fusion_failure_test.c",
+        "fusions_test.c",
         "init_test.c",
         "matrix_test.c",
+        "moe_test.c",
         "nodes_test.c",
         "numerics_test.c",
         "ordering_test.c",
+        "quant_test.c",
+        "quant_values_test.c",
         "rendezvous_test.c",
         "sequences_test.c",
         "shapes_test.c",
+        "sharded_test.c",
         "transport_test.c",
         "variants_test.c",
     ],
@@ -34,7 +42,10 @@ cc_library(
 cc_test(
     name = "sim_test",
     size = "large",
-    srcs = ["machines_test.c"],
+    srcs = [
+        "fusion_links_test.c",
+        "machines_test.c",
+    ],
     linkopts = ["-Wl,--wrap=allsum_version"],
     shard_count = 2,
     tags = [
@@ -50,6 +61,7 @@ cc_test(
 cc_binary(
     name = "gpu_suite",
     srcs = [
+        "cublas_test.c",
         "device_test.c",
         "nccl_test.c",
     ],
@@ -75,6 +87,7 @@ cc_test(
     name = "host_test",
     size = "small",
     srcs = [
+        "fusion_reference_test.c",
         "plan_test.c",
         "reference_test.c",
         "settings_test.c",

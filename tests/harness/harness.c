@@ -91,8 +91,7 @@ trial_spec with_method(trial_spec spec, int method) {
 }
 
 trial_spec with_usable_method(trial_spec spec, size_t number) {
-  bool is_staged = spec.moe.top_k || spec.sharding == SCATTERED;
-  return with_method(spec, (int)(number % (is_staged ? STAGED_METHODS : METHODS)));
+  return with_method(spec, (int)(number % (spec.moe.top_k ? STAGED_METHODS : METHODS)));
 }
 
 void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec) {
