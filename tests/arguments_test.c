@@ -35,7 +35,7 @@ COMM_TEST(arguments, bad_values_are_named, 2) {
   CHECK_REFUSED(args.struct_size = 0, "start from ALLSUM_ARGS_INIT");
   CHECK_REFUSED(norm.struct_size += 8, "start from ALLSUM_NORM_INIT");
   CHECK_REFUSED(args.dtype = (allsum_dtype)0, "dtype is 0");
-  CHECK_REFUSED(args.dtype = (allsum_dtype)4, "dtype is 4");
+  CHECK_REFUSED(args.dtype = (allsum_dtype)7, "dtype is 7");
   CHECK_REFUSED(args.algorithm = (allsum_algorithm)-1, "algorithm is -1");
   CHECK_REFUSED(args.transfer = (allsum_transfer)4, "transfer is 4");
   CHECK_REFUSED(args.flags = 0x101, "unknown bits 0x100");
@@ -45,7 +45,7 @@ COMM_TEST(arguments, bad_values_are_named, 2) {
   CHECK_REFUSED(args.input = NULL, "input is NULL");
   CHECK_REFUSED(args.output = NULL, "output is NULL");
   CHECK_REFUSED(norm.bias = (const char *)norm.bias + 1, "bias is 0x");
-  CHECK_REFUSED(args.hidden = 32769, "hidden is 32769, outside the norm's 1 to 32768");
+  CHECK_REFUSED(args.hidden = 32769, "hidden is 32769, outside a fusion's 1 to 32768");
   CHECK_REFUSED(args.hidden = 0, "hidden is 0");
   CHECK_REFUSED(args.tokens = SIZE_MAX, "beyond the limit");
   CHECK_REFUSED(args.tokens = (size_t)1 << 56, "beyond the limit");

@@ -59,23 +59,40 @@ static allsum_status try_init(rig_rank *self, allsum_comm **comm) {
   return allsum_comm_init(comm, self->rank, self->size, rig_all_gather, self, &config);
 }
 
-static void meet_lost_writes(rig_rank *self) {
+static sim_resources settle(rig_rank *self) {
+  rig_barrier(self);
+  allsum_reap_parked();
+  return sim_live_resources();
+}
+
+static const char *broken_pair;
+
+// A caller who insists on peer memory gets an error, and any other gets host memory.
+static void meet_broken_pair(rig_rank *self) {
+  allsum_config config = test_config();
+  config.transport = ALLSUM_TRANSPORT_PEER;
   allsum_comm *comm = NULL;
-  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_UNSUPPORTED,
-              "stores from rank 3 do not reach rank 2");
+  CHECK_ERROR(allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, &config),
+              ALLSUM_ERROR_UNSUPPORTED, broken_pair);
+  sim_resources before = settle(self);
+  comm = test_comm(self);
+  allsum_info info = ALLSUM_INFO_INIT;
+  CHECK_OK(allsum_comm_info(comm, &info));
+  CHECK(info.transport == ALLSUM_TRANSPORT_HOST && strstr(info.why_on_host, broken_pair));
+  check_every_method(self, comm, usual);
+  CHECK_OK(allsum_comm_destroy(comm));
+  sim_resources after = settle(self);
+  CHECK(memcmp(&before, &after, sizeof before) == 0);
 }
 
-TEST(links, that_lose_writes_are_named_at_init) {
-  on_machine((sim_machine){.lost_writes = {3, 2}}, 4, meet_lost_writes);
+TEST(links, that_lose_writes_are_named_and_avoided) {
+  broken_pair = "stores from rank 3 do not reach rank 2";
+  on_machine((sim_machine){.lost_writes = {3, 2}}, 4, meet_broken_pair);
 }
 
-static void meet_no_peer_access(rig_rank *self) {
-  allsum_comm *comm = NULL;
-  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_UNSUPPORTED, "no peer access to that of rank 1");
-}
-
-TEST(links, that_are_missing_are_named_at_init) {
-  on_machine((sim_machine){.no_peer_access = true}, 2, meet_no_peer_access);
+TEST(links, that_are_missing_are_named_and_avoided) {
+  broken_pair = "no peer access to that of rank 1";
+  on_machine((sim_machine){.no_peer_access = true}, 2, meet_broken_pair);
 }
 
 static void sum_every_way(rig_rank *self) {
@@ -138,19 +155,18 @@ TEST(machines, that_cannot_run_it_get_a_clear_error) {
   check_unsupported((sim_machine){.compute_capability = 75}, "needs 8.0 or later");
 }
 
+// A process's first init also loads the libraries, which a failure leaves for the next.
 static int count_init_calls(rig_rank *self) {
   allsum_comm *comm = NULL;
+  sim_fail_call("cuLibraryLoadData", 3);
+  CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_CUDA, "cuLibraryLoadData");
+  CHECK_OK(try_init(self, &comm));
+  CHECK_OK(allsum_comm_destroy(comm));
   int before = sim_driver_calls();
   CHECK_OK(try_init(self, &comm));
   int calls = sim_driver_calls() - before;
   CHECK_OK(allsum_comm_destroy(comm));
   return calls;
-}
-
-static sim_resources settle(rig_rank *self) {
-  rig_barrier(self);
-  allsum_reap_parked();
-  return sim_live_resources();
 }
 
 RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothing, 2) {

@@ -39,7 +39,8 @@ static void run_core(rig_rank *self) {
   CHECK_OK(allsum_comm_info(comm, &info));
   const allsum_counters *both[] = {&info.one_shot, &info.two_shot};
   for (int i = 0; i < 2; i++) {
-    CHECK(both[i]->push == CELLS / 6 && both[i]->pull == CELLS / 6 &&
+    // Ranks that share a GPU push the largest cells in two launches.
+    CHECK(both[i]->push >= CELLS / 6 && both[i]->push < CELLS / 3 && both[i]->pull == CELLS / 6 &&
           both[i]->copy_engine == CELLS / 6 && both[i]->zero_copy == 0);
   }
   CHECK_OK(allsum_comm_destroy(comm));

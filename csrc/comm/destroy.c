@@ -12,7 +12,6 @@ static void release_device(allsum_comm *comm) {
     free(buffer);
   }
   allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
-  allsum_kernels_unload(&comm->kernels);
   if (comm->last_eager_call) allsum_cu.EventDestroy(comm->last_eager_call);
 }
 

@@ -3,7 +3,7 @@
 #include "csrc/comm/plan.h"
 
 // A block with fewer warps saves less time than it takes to start.
-enum { LEAST_WARPS = 2 };
+enum { LEAST_WARPS = 2, LEAST_WARPS_IN_CLUSTER = 4 };
 
 static uint32_t ceil_div(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
@@ -32,7 +32,7 @@ static allsum_grid spread(const allsum_terms *terms, allsum_grid grid, uint32_t 
   grid.clusters = least(grid.clusters, rows);
   grid.teams = ceil_div(rows, grid.clusters);
   grid.clusters = ceil_div(rows, grid.teams);
-  while (grid.warps >= 2 * LEAST_WARPS &&
+  while (grid.warps > 3 * LEAST_WARPS_IN_CLUSTER / 2 &&
          rows <= most_clusters(terms, 2 * grid.cluster, ceil_div(grid.warps, 2))) {
     grid.cluster *= 2;
     grid.warps = ceil_div(grid.warps, 2);

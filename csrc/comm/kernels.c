@@ -1,6 +1,7 @@
 #include "csrc/comm/kernels.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "csrc/ipc/error.h"
@@ -11,6 +12,9 @@ extern const unsigned char allsum_image_push_one_shot[], allsum_image_push_two_s
     allsum_image_pull_parts[], allsum_image_probe[];
 
 enum { BLOCK_THREADS = ALLSUM_BLOCK_WARPS * ALLSUM_SLICE_PACKETS };
+
+// One for each exchange, then the probes. A library belongs to no context.
+static CUlibrary libraries[ALLSUM_EXCHANGES + 1];
 
 #define VARIANT(exchange, ranks, depth) {ALLSUM_EXCHANGE_##exchange, #exchange, ranks, depth},
 const allsum_variant allsum_variants[ALLSUM_VARIANTS] = {ALLSUM_ALL_VARIANTS(VARIANT)};
@@ -90,7 +94,7 @@ static allsum_status load_kinds(allsum_kernels *kernels, const allsum_device *de
                    norm ? "rmsnorm" : "plain", dtypes[dtype - 1],
                    kind == ALLSUM_GENERAL ? ALLSUM_MAX_RANKS : variant->ranks, variant->depth,
                    kinds[kind]);
-    ALLSUM_TRY(load(kernels->libraries[variant->exchange], name, &functions[kind]));
+    ALLSUM_TRY(load(libraries[variant->exchange], name, &functions[kind]));
     for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {
       ALLSUM_TRY(count_resident_blocks(functions[kind], device, 1U << size,
                                        &kernels->resident_blocks[size]));
@@ -107,28 +111,33 @@ static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *
   return ALLSUM_OK;
 }
 
-allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks) {
+static allsum_status load_libraries(void) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   const unsigned char *const images[] = {allsum_image_push_one_shot, allsum_image_push_two_shot,
                                          allsum_image_pull_one_shot, allsum_image_pull_two_shot,
                                          allsum_image_push_parts,    allsum_image_pull_parts,
                                          allsum_image_probe};
-  for (int i = 0; i <= ALLSUM_EXCHANGES; i++) {
-    ALLSUM_TRY(ALLSUM_CU(LibraryLoadData, &kernels->libraries[i], images[i], NULL, NULL, 0, NULL,
-                         NULL, 0));
+  allsum_status status = ALLSUM_OK;
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i <= ALLSUM_EXCHANGES && status == ALLSUM_OK; i++) {
+    if (libraries[i]) continue;
+    CUlibrary library = NULL;
+    status = ALLSUM_CU(LibraryLoadData, &library, images[i], NULL, NULL, 0, NULL, NULL, 0);
+    if (status == ALLSUM_OK) libraries[i] = library;
   }
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks) {
+  ALLSUM_TRY(load_libraries());
   for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) kernels->resident_blocks[size] = INT_MAX;
   for (int index = 0; index < ALLSUM_VARIANTS; index++) {
     if (serves(&allsum_variants[index], ranks)) {
       ALLSUM_TRY(load_variant(kernels, device, index));
     }
   }
-  CUlibrary probe = kernels->libraries[ALLSUM_EXCHANGES];
+  CUlibrary probe = libraries[ALLSUM_EXCHANGES];
   ALLSUM_TRY(load(probe, "allsum_probe_store", &kernels->probe_store));
   return load(probe, "allsum_probe_check", &kernels->probe_check);
-}
-
-void allsum_kernels_unload(allsum_kernels *kernels) {
-  for (int i = 0; i <= ALLSUM_EXCHANGES; i++) {
-    if (kernels->libraries[i]) allsum_cu.LibraryUnload(kernels->libraries[i]);
-  }
 }

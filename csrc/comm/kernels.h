@@ -51,7 +51,6 @@ typedef enum { ALLSUM_GENERAL, ALLSUM_RICH, ALLSUM_LEAN, ALLSUM_KINDS } allsum_k
 enum { ALLSUM_DTYPES = ALLSUM_INT64, ALLSUM_CLUSTER_SIZES = 4 };
 
 typedef struct {
-  CUlibrary libraries[ALLSUM_EXCHANGES + 1];
   // [variant][has norm][dtype - 1][kind]. A kind that does not exist has the next broader one.
   CUfunction functions[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][ALLSUM_KINDS];
   CUfunction probe_store;
@@ -61,8 +60,7 @@ typedef struct {
 } allsum_kernels;
 
 // Loads all that `ranks` can use: a lazy load could wait behind a kernel that waits for this rank.
-// Unload them even if this fails.
+// The code stays loaded for the life of the context, and all its communicators share it.
 allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks);
-void allsum_kernels_unload(allsum_kernels *kernels);
 
 #endif  // ALLSUM_COMM_KERNELS_H

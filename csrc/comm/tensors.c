@@ -67,6 +67,7 @@ static bool describe_tokens(allsum_kernel_args *args, const allsum_call *call, u
   args->input = token_tensor(&views[ALLSUM_INPUT], first_row, input_rows);
   args->output = token_tensor(&views[ALLSUM_OUTPUT], first_row, output_rows);
   norm->hidden = (float)call->args->hidden;
+  norm->hidden_inverse = 1 / norm->hidden;
   norm->eps = call->norm->eps;
   norm->residual = token_tensor(&views[ALLSUM_RESIDUAL], first_row, 0);
   norm->residual_out = token_tensor(&views[ALLSUM_RESIDUAL_OUT], first_row, 0);

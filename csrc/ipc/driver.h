@@ -48,7 +48,6 @@
   X(EventRecord, 2000)                               \
   X(EventDestroy, 4000)                              \
   X(LibraryLoadData, 12000)                          \
-  X(LibraryUnload, 12000)                            \
   X(LibraryGetKernel, 12000)                         \
   X(KernelGetFunction, 12000)                        \
   X(FuncLoad, 12040)                                 \

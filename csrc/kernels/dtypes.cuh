@@ -88,6 +88,12 @@ ALLSUM_DEVICE uint32_t largest_magnitude(const Lanes<T> &values) {
   return largest;
 }
 
+// The rounded quotient, given the divisor's rounded inverse, unless a step underflows or overflows.
+ALLSUM_DEVICE float quotient(float dividend, float divisor, float inverse) {
+  float estimate = mul_rn(dividend, inverse);
+  return fma_rn(-fma_rn(divisor, estimate, -dividend), inverse, estimate);
+}
+
 // T(a + b). A 16-bit add equals an fp32 add rounded to T, as fp32 has over twice T's precision.
 template <class T>
 ALLSUM_DEVICE Packet add(Packet a, Packet b) {

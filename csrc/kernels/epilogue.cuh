@@ -44,12 +44,20 @@ ALLSUM_DEVICE void deliver(Plain<K> &, const Args &args, Tile tile, typename K::
   store<K>(args, place_in(args.output, tile), batch);
 }
 
+// Where a tile's operands lie, and the constants that go with them.
+struct Operands {
+  Place residual, weight, residual_out, output;
+  QuantisedRow codes;
+  NormConstants constants;
+  float weight_offset;
+};
+
 // Deeper tiles pass each operand through the same registers in turn.
 template <class K>
 struct RmsNorm {
   static constexpr bool kFetchesWeight = K::kDepth == 1;
   Tile tile;
-  Packet *output;
+  Operands held;  // if the kernel holds any
   RowReduction<K> row;
   uint32_t given_scale;  // the caller's, as fetched
   float factor;          // what quantise makes of it
@@ -71,15 +79,34 @@ ALLSUM_DEVICE bool widens_weights(const Args &args) {
   return K::T::kLanes == 8 && takes<K>(args, ALLSUM_DO_WIDEN_WEIGHTS);
 }
 
+// Widened weights are loaded where they are used.
 template <class K>
-ALLSUM_DEVICE void load_addend(RmsNorm<K> &norm, const Args &args, const allsum_tensor &addend) {
-  load<K>(args, place_if_present(addend, norm.tile), addend_of(norm), minus_zeros<typename K::T>());
+ALLSUM_DEVICE Place weight_place(const Args &args, const allsum_weight &weight, Tile tile) {
+  return place_if_present(weight.values, only_if(!widens_weights<K>(args), tile));
 }
 
 template <class K>
-ALLSUM_DEVICE void load_weight(RmsNorm<K> &norm, const Args &args, const allsum_weight &weight) {
-  Tile tile = only_if(!widens_weights<K>(args), norm.tile);
-  load<K>(args, place_if_present(weight.values, tile), weight_of(norm));
+ALLSUM_DEVICE Operands find_operands(const Args &args, Tile tile) {
+  const allsum_norm_args &norm = args.norm;
+  QuantisedRow codes = K::kSteps & ALLSUM_DO_QUANTISE ? quantised_row(args, tile) : QuantisedRow{};
+  if (K::kSteps & ALLSUM_DO_QUANTISE) codes = {ahead<K>(codes.codes), ahead<K>(codes.scales)};
+  return {place_ahead<K>(place_if_present(norm.residual, tile)),
+          place_ahead<K>(weight_place<K>(args, norm.weight, tile)),
+          place_ahead<K>(place_if_present(norm.residual_out, tile)),
+          place_ahead<K>(place_in(args.output, tile)),
+          codes,
+          {ahead<K>(norm.hidden), ahead<K>(norm.hidden_inverse), ahead<K>(norm.eps)},
+          ahead<K>(norm.weight.offset)};
+}
+
+template <class K>
+ALLSUM_DEVICE Operands operands_of(const RmsNorm<K> &norm, const Args &args) {
+  return K::kHolds ? norm.held : find_operands<K>(args, norm.tile);
+}
+
+template <class K>
+ALLSUM_DEVICE void load_addend(RmsNorm<K> &norm, const Args &args, Place addend) {
+  load<K>(args, addend, addend_of(norm), minus_zeros<typename K::T>());
 }
 
 template <class K>
@@ -94,20 +121,19 @@ ALLSUM_DEVICE void start_norm(RmsNorm<K> &norm, const Launch &launch,
 
 // `norm` holds the tile of `weight`, unless that is widened.
 template <class K>
-ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_weight &weight,
-                               typename K::Batch &row) {
+ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_tensor &weight,
+                               float offset, typename K::Batch &row) {
   using T = typename K::T;
-  float mean = div_rn(finish_row_reduction<Sum>(args, norm.row), args.norm.hidden);
-  float scale = rsqrt_rn(add_rn(mean, args.norm.eps));
+  float scale = scale_for(finish_row_reduction<Sum>(args, norm.row), operands_of(norm, args).constants);
   if (K::kDepth > 1) FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) forget(row[p].word[i]);
   if (widens_weights<K>(args)) {
     FOR_EACH(p, K::kDepth) {
-      row[p] = rescale(row[p], scale, weight.offset,
-                       load_wide_weight<K>(args, weight.values, norm.tile, p));
+      row[p] = rescale(row[p], scale, offset,
+                       load_wide_weight<K>(args, weight, norm.tile, p));
     }
   } else {
     FOR_EACH(p, K::kDepth)
-    row[p] = rescale(row[p], scale, weight.offset, unpack<T>(weight_of(norm)[p]));
+    row[p] = rescale(row[p], scale, offset, unpack<T>(weight_of(norm)[p]));
   }
 }
 
@@ -119,13 +145,13 @@ ALLSUM_DEVICE void prepare(RmsNorm<K> &norm, const Args &args) {
 template <class K>
 ALLSUM_DEVICE void aim(RmsNorm<K> &norm, const Args &args, Tile tile) {
   norm.tile = tile;
-  norm.output = ahead<K>(place_in(args.output, tile).vectors);
+  if (K::kHolds) norm.held = find_operands<K>(args, tile);
 }
 
 template <class K>
 ALLSUM_DEVICE void fetch(RmsNorm<K> &norm, const Args &args) {
-  load_addend(norm, args, args.norm.residual);
-  if (norm.kFetchesWeight) load_weight(norm, args, args.norm.weight);
+  load_addend(norm, args, operands_of(norm, args).residual);
+  if (norm.kFetchesWeight) load<K>(args, operands_of(norm, args).weight, weight_of(norm));
   norm.given_scale = bits_from_float(1);
   if (takes<K>(args, ALLSUM_DO_QUANTISE) && args.quant.scale) {
     norm.given_scale = load_weak(at<uint32_t>(args.quant.scale, 0));
@@ -136,12 +162,13 @@ ALLSUM_DEVICE void fetch(RmsNorm<K> &norm, const Args &args) {
 template <class K>
 ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, const Launch &launch,
                                          typename K::Batch &row) {
-  load_addend(norm, args, args.norm.bias);
+  load_addend(norm, args, place_if_present(args.norm.bias, norm.tile));
   add_to<typename K::T>(row, addend_of(norm));
   if (takes<K>(args, ALLSUM_DO_PRE_NORM)) {
-    load_weight(norm, args, args.norm.pre_weight);
+    const allsum_weight &weight = args.norm.pre_weight;
+    load<K>(args, weight_place<K>(args, weight, norm.tile), weight_of(norm));
     start_norm(norm, launch, row);
-    finish_norm(norm, args, args.norm.pre_weight, row);
+    finish_norm(norm, args, weight.values, weight.offset, row);
   }
   fetch(norm, args);
 }
@@ -153,9 +180,9 @@ ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, const Launch &laun
     add_bias_and_pre_norm(norm, args, launch, row);
   }
   add_to<typename K::T>(row, addend_of(norm));
-  if (!norm.kFetchesWeight) load_weight(norm, args, args.norm.weight);
+  if (!norm.kFetchesWeight) load<K>(args, operands_of(norm, args).weight, weight_of(norm));
   if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) start_norm(norm, launch, row);
-  store<K>(args, place_if_present(args.norm.residual_out, norm.tile), row);
+  store<K>(args, operands_of(norm, args).residual_out, row);
   if (takes<K>(args, ALLSUM_DO_QUANTISE)) norm.factor = given_factor(args.quant, norm.given_scale);
 }
 
@@ -167,27 +194,29 @@ ALLSUM_DEVICE bool emits_codes(const Args &args) {
 
 // `row` is the norm's output, unless it `is_quantised` already.
 template <class K>
-ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output,
+ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output, QuantisedRow place,
                                  typename K::Batch &row, bool is_quantised) {
   if (!emits_codes<K>(args)) store<K>(args, output, row);
   if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
   typename K::Batch codes;
   copy(codes, row);
   if (!is_quantised) quantise(args, norm.row, norm.factor, codes);
-  QuantisedRow place = quantised_row(args, output.tile);
   FOR_EACH(p, K::kDepth) store_quantised<K>(args, place, output.tile, p, codes[p]);
   if (emits_codes<K>(args)) copy(row, codes);
 }
 
 template <class K>
 ALLSUM_DEVICE void emit(RmsNorm<K> &norm, const Args &args, typename K::Batch &row) {
-  if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) finish_norm(norm, args, args.norm.weight, row);
-  store_outputs(norm, args, {&args.output, norm.tile, norm.output}, row, false);
+  Operands operands = operands_of(norm, args);
+  if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) {
+    finish_norm(norm, args, args.norm.weight.values, operands.weight_offset, row);
+  }
+  store_outputs(norm, args, operands.output, operands.codes, row, false);
 }
 
 template <class K>
 ALLSUM_DEVICE void deliver(RmsNorm<K> &norm, const Args &args, Tile tile, typename K::Batch &row) {
-  store_outputs(norm, args, place_in(args.output, tile), row, emits_codes<K>(args));
+  store_outputs(norm, args, place_in(args.output, tile), quantised_row(args, tile), row, emits_codes<K>(args));
 }
 
 template <class K>

@@ -87,15 +87,15 @@ ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   launch.header_to_watch = ahead<K>(&args.control->headers[0][peer]);
   uint32_t share = block_index() == 0 ? ALLSUM_GRID_BLOCKS + 1 - gridDim.x * gridDim.y : 1;
   launch.share = hold(leads_block() ? share : 0);
+  bool counts = leads_grid();
   pdl_wait();
+  if (counts) launch.started = increment_relaxed_gpu(&args.local->started, kLastEpoch);
   launch.epoch = load_weak(&args.local->clock) / ALLSUM_GRID_BLOCKS;
   launch.failed = load_weak(&args.local->failure);
   return launch;
 }
 
-// Also counts the launch.
-ALLSUM_DEVICE void send_header(const Args &args, Launch &launch) {
-  if (leads_grid()) launch.started = increment_relaxed_gpu(&args.local->started, kLastEpoch);
+ALLSUM_DEVICE void send_header(const Args &args, const Launch &launch) {
   if (launch.header_to_send && !launch.failed) {
     uint64_t *to = for_this_epoch(launch, launch.header_to_send);
     if (launch.fences_headers) store_release_sys(to, own_header(args, launch));

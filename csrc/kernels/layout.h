@@ -72,6 +72,7 @@ typedef struct {
 
 typedef struct {
   float hidden;
+  float hidden_inverse;
   float eps;
   uint32_t warps;  // of a team
   allsum_tensor residual;
@@ -134,9 +135,8 @@ enum {
   ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
   ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to its buffer
   ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
-  ALLSUM_DO_BIAS = 1 << 3,
-  ALLSUM_DO_SCATTER = 1 << 4,  // parts: each target gets a part of its own
-  ALLSUM_DO_RELAY = 1 << 5,    // parts: what is gathered are the results of the reduction
+  ALLSUM_DO_SCATTER = 1 << 3,  // parts: each target gets a part of its own
+  ALLSUM_DO_RELAY = 1 << 4,    // parts: what is gathered are the results of the reduction
 
   // Lean kernels lack these.
   ALLSUM_DO_PRE_NORM = 1 << 8,
@@ -144,6 +144,7 @@ enum {
   ALLSUM_DO_QUANTISE = 1 << 10,
   ALLSUM_DO_COMBINE_EXPERTS = 1 << 11,
   ALLSUM_DO_SKIP_NORM = 1 << 12,
+  ALLSUM_DO_BIAS = 1 << 13,
   ALLSUM_RICH_STEPS = 0xFF << 8,
 
   // Only general kernels have these.

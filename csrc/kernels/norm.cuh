@@ -30,6 +30,16 @@ ALLSUM_DEVICE float sum_of_squares(Packet packet) {
   return sum;
 }
 
+struct NormConstants {
+  float hidden, hidden_inverse, eps;
+};
+
+ALLSUM_DEVICE float scale_for(float squares, NormConstants constants) {
+  float mean = quotient(squares, constants.hidden, constants.hidden_inverse);
+  if (!(mean > 0x1p-80F)) mean = div_rn(squares, constants.hidden);  // tiny, or not finite
+  return rsqrt_rn(add_rn(mean, constants.eps));
+}
+
 template <class T>
 ALLSUM_DEVICE Packet rescale(Packet packet, float scale, float offset, const Lanes<T> &weights) {
   Lanes<T> values = unpack<T>(packet);

@@ -40,9 +40,9 @@ ALLSUM_COLD void end_in_failure(const Args &args) {
   });
 }
 
+// After end_launch, and after the last store to an output.
 template <class K>
-ALLSUM_DEVICE void conclude(const Args &args, Launch &launch) {
+ALLSUM_DEVICE void conclude(const Args &args, const Launch &launch) {
   if (takes<K>(args, ALLSUM_DO_QUANTISE)) pad_scales(args);
-  end_launch(args, launch);
   if (launch.failed) end_in_failure<K>(args);
 }

@@ -155,7 +155,10 @@ ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
 
 // Each returns its argument, in a way that makes ptxas compute it here and keep it in a register,
 // rather than at its use, where that delays the exchange. All 32 lanes take part.
-ALLSUM_DEVICE uint32_t hold(uint32_t value) { return __shfl_xor_sync(0xFFFFFFFF, value, 0); }
+template <class Word>
+ALLSUM_DEVICE Word hold(Word value) {
+  return __shfl_xor_sync(0xFFFFFFFF, value, 0);
+}
 
 template <class T>
 ALLSUM_DEVICE T *hold(T *global) {
@@ -205,12 +208,14 @@ ALLSUM_DEVICE void mbarrier_arrive_expect(uint64_t *mbarrier, uint32_t bytes) {
       "r"(bytes) : "memory");
 }
 
-// Waits for the end of the phase with this parity; the first phase has parity 0.
+// Waits for the end of the phase with this parity; the first phase has parity 0. Acquires shared
+// memory alone, since a full acquire would empty the L1 cache.
 ALLSUM_DEVICE void mbarrier_wait(uint64_t *mbarrier, uint32_t parity) {
   ALLSUM_SM90_ASM(
       "{ .reg .pred done;"
-      "again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], %1;"
-      "@!done bra again; }" ::"r"(shared_address(mbarrier)),
+      "again: mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 done, [%0], %1;"
+      "@!done bra again; }"
+      "fence.acquire.sync_restrict::shared::cluster.cluster;" ::"r"(shared_address(mbarrier)),
       "r"(parity) : "memory");
 }
 

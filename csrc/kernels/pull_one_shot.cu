@@ -25,6 +25,7 @@ ALLSUM_DEVICE void pull_one_shot(const Args &args) {
   }
   pdl_trigger();
   if (!stages_input(args)) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
+  end_launch(args, launch);
   conclude<K>(args, launch);
 }
 

@@ -121,6 +121,7 @@ ALLSUM_DEVICE void pull_parts(const Args &args) {
   if (!stages_input(args) && !relays(args)) {
     trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
   }
+  end_launch(args, launch);
   conclude<K>(args, launch);
 }
 

@@ -132,6 +132,7 @@ ALLSUM_DEVICE void pull_two_shot(const Args &args) {
   pdl_trigger();
   if (writes_sinks<K>(args)) trade_flags<Barrier::kStoresDone>(args, launch, barriers);
   if (gathers_only) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
+  end_launch(args, launch);
   conclude<K>(args, launch);
   if (reduces_only && launch.failed) poison_shard<K>(args);
 }

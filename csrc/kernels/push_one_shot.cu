@@ -75,10 +75,11 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   Launch launch = begin_launch<K>(args);
   typename K::Batch sum = {};
   load_input<K>(args, launch, input, sum);
+  if (K::kHolds) fetch(epilogue, args);
   send_header(args, launch);
   send(args, route, buffer_shift(args, launch), unless_failed(launch, tile), sum);
   use_spare_time(args, launch);
-  fetch(epilogue, args);
+  if (!K::kHolds) fetch(epilogue, args);
 
   Packet *inbox = packet_at(route.inbox, buffer_shift(args, launch));
   add_peers<K>(args, launch, inbox, tile, sum);
@@ -88,6 +89,7 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
       make_empty(inbox + p * inbox_pitch<K>(args) + k * kWarp);
     });
   }
+  end_launch(args, launch);
   emit(epilogue, args, sum);
   pdl_trigger();
   conclude<K>(args, launch);

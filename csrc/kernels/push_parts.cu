@@ -127,6 +127,7 @@ ALLSUM_DEVICE void push_parts(const Args &args) {
                     FOR_EACH(k, kPartsAtOnce<K>) batches[k][0] = packets[k];
                   });
   pdl_trigger();
+  end_launch(args, launch);
   conclude<K>(args, launch);
 }
 

@@ -23,14 +23,11 @@ ALLSUM_DEVICE Lanes<T> times(Lanes<T> values, float factor) {
   return values;
 }
 
-// One correction of the product with the reciprocal gives the rounded quotient.
+// A quotient that underflows is far below the least code.
 template <class T>
 ALLSUM_DEVICE Lanes<T> divided_by(Lanes<T> values, float divisor) {
-  float reciprocal = div_rn(1, divisor);
-  FOR_EACH(i, T::kLanes) {
-    float quotient = mul_rn(values.lane[i], reciprocal);
-    values.lane[i] = fma_rn(-fma_rn(divisor, quotient, -values.lane[i]), reciprocal, quotient);
-  }
+  float inverse = div_rn(1, divisor);
+  FOR_EACH(i, T::kLanes) values.lane[i] = quotient(values.lane[i], divisor, inverse);
   return values;
 }
 

@@ -11,8 +11,9 @@ ALLSUM_DEVICE float combine(uint32_t op, float a, float b) {
   return op == ALLSUM_PROD ? mul_rn(a, b) : add_rn(a, b);
 }
 
-template <class Integer, class Wrapping = std::make_unsigned_t<Integer>>
+template <class Integer>
 ALLSUM_DEVICE Integer combine(uint32_t op, Integer a, Integer b) {
+  using Wrapping = std::make_unsigned_t<Integer>;
   if (op == ALLSUM_MIN) return a < b ? a : b;
   if (op == ALLSUM_MAX) return a > b ? a : b;
   return op == ALLSUM_PROD ? Wrapping(a) * Wrapping(b) : Wrapping(a) + Wrapping(b);

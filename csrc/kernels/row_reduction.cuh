@@ -30,15 +30,23 @@ struct RowReduction {
   const Run<K> *run;
   uint64_t *mbarrier;
   uint32_t lanes;  // that share the runs
+  uint32_t blocks;  // of the team
   uint32_t turn;
 };
+
+ALLSUM_DEVICE void expect_partials(const Args &args, uint64_t *mbarrier) {
+  mbarrier_arrive_expect(mbarrier, args.norm.warps * sizeof(float));
+}
 
 // Touches no global memory, so it may run before the PDL wait.
 template <class K>
 ALLSUM_DEVICE RowReduction<K> prepare_row_reduction(const Args &args) {
   RowShared &shared = shared_memory<RowShared>();
   if (in_cluster()) {
-    if (threadIdx.x == 0) FOR_EACH(set, 2) mbarrier_init_cluster(&shared.mbarriers[set]);
+    if (threadIdx.x == 0) {
+      FOR_EACH(set, 2) mbarrier_init_cluster(&shared.mbarriers[set]);
+      expect_partials(args, shared.mbarriers);
+    }
     cluster_arrive_relaxed();
   }
   uint32_t lanes = 1;
@@ -51,7 +59,7 @@ ALLSUM_DEVICE RowReduction<K> prepare_row_reduction(const Args &args) {
   RowReduction<K> row = {
       hold_shared(partials + warp_in_team()),
       hold_shared(reinterpret_cast<Run<K> *>(partials) + (threadIdx.x & (lanes - 1))),
-      hold_shared(shared.mbarriers), lanes, 0};
+      hold_shared(shared.mbarriers), lanes, ahead<K>(gridDim.x), 0};
   if (in_cluster()) {
     sync_block();  // the zeros; without a cluster, the team's own barrier orders them
     cluster_wait();
@@ -97,8 +105,8 @@ ALLSUM_DEVICE void start_row_reduction(const RowReduction<K> &row, float (&value
   }
   float partial = tree<Op, K::kDepth>(values);
   float *own = row.own + row.turn % 2 * kPartials;
-  if (lane_index() >= gridDim.x) return;
-  if (in_cluster()) {
+  if (lane_index() >= row.blocks) return;
+  if (row.blocks > 1) {
     store_async_cluster(lane_index(), own, partial, row.mbarrier + row.turn % 2);
   } else {
     *own = partial;
@@ -108,9 +116,8 @@ ALLSUM_DEVICE void start_row_reduction(const RowReduction<K> &row, float (&value
 template <class Op, class K>
 ALLSUM_DEVICE float finish_row_reduction(const Args &args, RowReduction<K> &row) {
   uint32_t set = row.turn % 2;
-  if (in_cluster()) {
-    if (threadIdx.x == 0)
-      mbarrier_arrive_expect(row.mbarrier + set, args.norm.warps * sizeof(float));
+  if (row.blocks > 1) {
+    if (row.turn > 0 && threadIdx.x == 0) expect_partials(args, row.mbarrier + set);
     mbarrier_wait(row.mbarrier + set, row.turn / 2 % 2);
   } else {
     sync_warps(1 + threadIdx.y, blockDim.x);

@@ -39,22 +39,6 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
   return CUDA_SUCCESS;
 }
 
-CUresult cuLibraryUnload(CUlibrary library) {
-  SIM_CALL();
-  CUlibrary *link = &libraries;
-  while (*link && *link != library) link = &(*link)->next;
-  SIM_REQUIRE(*link, INVALID_VALUE);
-  *link = library->next;
-  while (library->kernels) {
-    CUkernel kernel = library->kernels;
-    library->kernels = kernel->next;
-    free(kernel);
-  }
-  free(library);
-  sim_held.libraries--;
-  return CUDA_SUCCESS;
-}
-
 CUresult cuLibraryGetKernel(CUkernel *result, CUlibrary library, const char *name) {
   SIM_CALL();
   SIM_REQUIRE(library, INVALID_HANDLE);

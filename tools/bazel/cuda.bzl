@@ -80,6 +80,7 @@ def _cuda_fatbin(ctx):
         "--fatbin",
         "-Xfatbin=--compress-all",
         "--Werror=all-warnings",
+        "--diag-suppress=128",  # templates leave loops unreachable on purpose
         "--fmad=false",  # the numerical contract makes every fused multiply-add explicit
     ])
     return DefaultInfo(files = depset([fatbin]))
