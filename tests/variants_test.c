@@ -1,5 +1,4 @@
-// Every compiled kernel runs at least once. A budget of one block makes small inputs reach them
-// all.
+// Every all-reduce kernel runs. A budget of one block lets small inputs reach them all.
 #include "csrc/comm/call.h"
 #include "tests/harness/harness.h"
 
@@ -41,6 +40,8 @@ static void run_variants(rig_rank *self) {
   for (allsum_exchange exchange = 0; exchange < ALLSUM_EXCHANGE_push_parts; exchange++) {
     for (allsum_dtype dtype = ALLSUM_FLOAT16; dtype <= ALLSUM_FLOAT32; dtype++) {
       trial_spec spec = with_method((trial_spec){.dtype = dtype, .tokens = 1}, (int)exchange);
+      check_exchange(self, comm, exchange, spec);
+      spec.fusion = LLAMA;
       check_exchange(self, comm, exchange, spec);
       spec.fusion = BIASED;
       check_exchange(self, comm, exchange, spec);

@@ -37,27 +37,23 @@ ALLSUM_DEVICE void absorb(Plain<K> &epilogue, const Args &args, const Launch &,
 }
 
 template <class K>
-ALLSUM_DEVICE void emit(Plain<K> &, const Args &, typename K::Batch &) {}
+ALLSUM_DEVICE void emit(Plain<K> &, const Args &, Launch &, typename K::Batch &) {}
 
 template <class K>
 ALLSUM_DEVICE void deliver(Plain<K> &, const Args &args, Tile tile, typename K::Batch &batch) {
   store<K>(args, place_in(args.output, tile), batch);
 }
 
-// Where a tile's operands lie, and the constants that go with them.
-struct Operands {
-  Place residual, weight, residual_out, output;
-  QuantisedRow codes;
-  NormConstants constants;
-  float weight_offset;
-};
+enum Operand { kResidual, kWeight, kResidualOut, kOutput, kOperands };
 
 // Deeper tiles pass each operand through the same registers in turn.
 template <class K>
 struct RmsNorm {
   static constexpr bool kFetchesWeight = K::kDepth == 1;
+  static constexpr bool kHoldsOperands = K::kHolds && K::kRanks <= 4 && !K::kRich;
   Tile tile;
-  Operands held;  // if the kernel holds any
+  Place places[kOperands];  // like the next, only if it holds them
+  NormConstants constants;
   RowReduction<K> row;
   uint32_t given_scale;  // the caller's, as fetched
   float factor;          // what quantise makes of it
@@ -86,22 +82,16 @@ ALLSUM_DEVICE Place weight_place(const Args &args, const allsum_weight &weight, 
 }
 
 template <class K>
-ALLSUM_DEVICE Operands find_operands(const Args &args, Tile tile) {
-  const allsum_norm_args &norm = args.norm;
-  QuantisedRow codes = K::kSteps & ALLSUM_DO_QUANTISE ? quantised_row(args, tile) : QuantisedRow{};
-  if (K::kSteps & ALLSUM_DO_QUANTISE) codes = {ahead<K>(codes.codes), ahead<K>(codes.scales)};
-  return {place_ahead<K>(place_if_present(norm.residual, tile)),
-          place_ahead<K>(weight_place<K>(args, norm.weight, tile)),
-          place_ahead<K>(place_if_present(norm.residual_out, tile)),
-          place_ahead<K>(place_in(args.output, tile)),
-          codes,
-          {ahead<K>(norm.hidden), ahead<K>(norm.hidden_inverse), ahead<K>(norm.eps)},
-          ahead<K>(norm.weight.offset)};
+ALLSUM_DEVICE Place find_place(const Args &args, Tile tile, int which) {
+  if (which == kResidual) return place_if_present(args.norm.residual, tile);
+  if (which == kWeight) return weight_place<K>(args, args.norm.weight, tile);
+  if (which == kResidualOut) return place_if_present(args.norm.residual_out, tile);
+  return place_in(args.output, tile);
 }
 
 template <class K>
-ALLSUM_DEVICE Operands operands_of(const RmsNorm<K> &norm, const Args &args) {
-  return K::kHolds ? norm.held : find_operands<K>(args, norm.tile);
+ALLSUM_DEVICE Place place_of(const RmsNorm<K> &norm, const Args &args, Operand which) {
+  return norm.kHoldsOperands ? norm.places[which] : find_place<K>(args, norm.tile, which);
 }
 
 template <class K>
@@ -114,26 +104,29 @@ ALLSUM_DEVICE void start_norm(RmsNorm<K> &norm, const Launch &launch,
                               const typename K::Batch &row) {
   float squares[K::kDepth];
   FOR_EACH(p, K::kDepth) squares[p] = sum_of_squares<typename K::T>(row[p]);
-  // The cluster's other blocks must not finish a row with this thread's part missing.
-  if (launch.failed) squares[0] = float_from_bits(kNanBits);
+  // No sum of squares is negative, so this tells the whole team that its row lacks a part.
+  if (launch.failed) squares[0] = float_from_bits(kSignBit | kInfinityBits);
   start_row_reduction<Sum>(norm.row, squares);
 }
 
 // `norm` holds the tile of `weight`, unless that is widened.
 template <class K>
-ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, const allsum_tensor &weight,
-                               float offset, typename K::Batch &row) {
+ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, Launch &launch,
+                               const allsum_weight &weight, typename K::Batch &row) {
   using T = typename K::T;
-  float scale = scale_for(finish_row_reduction<Sum>(args, norm.row), operands_of(norm, args).constants);
+  NormConstants constants = norm.kHoldsOperands ? norm.constants : constants_of(args, weight);
+  float squares = finish_row_reduction<Sum>(args, norm.row);
+  launch.failed |= squares < 0;
+  float scale = scale_for(squares, constants);
   if (K::kDepth > 1) FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) forget(row[p].word[i]);
   if (widens_weights<K>(args)) {
     FOR_EACH(p, K::kDepth) {
-      row[p] = rescale(row[p], scale, offset,
-                       load_wide_weight<K>(args, weight, norm.tile, p));
+      row[p] = rescale(row[p], scale, constants.offset,
+                       load_wide_weight<K>(args, weight.values, norm.tile, p));
     }
   } else {
     FOR_EACH(p, K::kDepth)
-    row[p] = rescale(row[p], scale, offset, unpack<T>(weight_of(norm)[p]));
+    row[p] = rescale(row[p], scale, constants.offset, unpack<T>(weight_of(norm)[p]));
   }
 }
 
@@ -145,13 +138,17 @@ ALLSUM_DEVICE void prepare(RmsNorm<K> &norm, const Args &args) {
 template <class K>
 ALLSUM_DEVICE void aim(RmsNorm<K> &norm, const Args &args, Tile tile) {
   norm.tile = tile;
-  if (K::kHolds) norm.held = find_operands<K>(args, tile);
+  if (!norm.kHoldsOperands) return;
+  FOR_EACH(which, kOperands) norm.places[which] = place_ahead<K>(find_place<K>(args, tile, which));
+  NormConstants given = constants_of(args, args.norm.weight);
+  norm.constants = {hold(given.hidden), hold(given.hidden_inverse), hold(given.eps),
+                    hold(given.offset)};
 }
 
 template <class K>
 ALLSUM_DEVICE void fetch(RmsNorm<K> &norm, const Args &args) {
-  load_addend(norm, args, operands_of(norm, args).residual);
-  if (norm.kFetchesWeight) load<K>(args, operands_of(norm, args).weight, weight_of(norm));
+  load_addend(norm, args, place_of(norm, args, kResidual));
+  if (norm.kFetchesWeight) load<K>(args, place_of(norm, args, kWeight), weight_of(norm));
   norm.given_scale = bits_from_float(1);
   if (takes<K>(args, ALLSUM_DO_QUANTISE) && args.quant.scale) {
     norm.given_scale = load_weak(at<uint32_t>(args.quant.scale, 0));
@@ -160,7 +157,7 @@ ALLSUM_DEVICE void fetch(RmsNorm<K> &norm, const Args &args) {
 
 // The rare steps before the residual. They overwrite what was fetched.
 template <class K>
-ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, const Launch &launch,
+ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, Launch &launch,
                                          typename K::Batch &row) {
   load_addend(norm, args, place_if_present(args.norm.bias, norm.tile));
   add_to<typename K::T>(row, addend_of(norm));
@@ -168,21 +165,21 @@ ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, con
     const allsum_weight &weight = args.norm.pre_weight;
     load<K>(args, weight_place<K>(args, weight, norm.tile), weight_of(norm));
     start_norm(norm, launch, row);
-    finish_norm(norm, args, weight.values, weight.offset, row);
+    finish_norm(norm, args, launch, weight, row);
   }
   fetch(norm, args);
 }
 
 template <class K>
-ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, const Launch &launch,
+ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, Launch &launch,
                           typename K::Batch &row) {
   if (takes<K>(args, ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM)) {
     add_bias_and_pre_norm(norm, args, launch, row);
   }
   add_to<typename K::T>(row, addend_of(norm));
-  if (!norm.kFetchesWeight) load<K>(args, operands_of(norm, args).weight, weight_of(norm));
+  if (!norm.kFetchesWeight) load<K>(args, place_of(norm, args, kWeight), weight_of(norm));
   if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) start_norm(norm, launch, row);
-  store<K>(args, operands_of(norm, args).residual_out, row);
+  store<K>(args, place_of(norm, args, kResidualOut), row);
   if (takes<K>(args, ALLSUM_DO_QUANTISE)) norm.factor = given_factor(args.quant, norm.given_scale);
 }
 
@@ -194,29 +191,30 @@ ALLSUM_DEVICE bool emits_codes(const Args &args) {
 
 // `row` is the norm's output, unless it `is_quantised` already.
 template <class K>
-ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output, QuantisedRow place,
+ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output,
                                  typename K::Batch &row, bool is_quantised) {
   if (!emits_codes<K>(args)) store<K>(args, output, row);
   if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
   typename K::Batch codes;
   copy(codes, row);
   if (!is_quantised) quantise(args, norm.row, norm.factor, codes);
+  QuantisedRow place = quantised_row(args, output.tile);
   FOR_EACH(p, K::kDepth) store_quantised<K>(args, place, output.tile, p, codes[p]);
   if (emits_codes<K>(args)) copy(row, codes);
 }
 
 template <class K>
-ALLSUM_DEVICE void emit(RmsNorm<K> &norm, const Args &args, typename K::Batch &row) {
-  Operands operands = operands_of(norm, args);
+ALLSUM_DEVICE void emit(RmsNorm<K> &norm, const Args &args, Launch &launch,
+                        typename K::Batch &row) {
   if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) {
-    finish_norm(norm, args, args.norm.weight.values, operands.weight_offset, row);
+    finish_norm(norm, args, launch, args.norm.weight, row);
   }
-  store_outputs(norm, args, operands.output, operands.codes, row, false);
+  store_outputs(norm, args, place_of(norm, args, kOutput), row, false);
 }
 
 template <class K>
 ALLSUM_DEVICE void deliver(RmsNorm<K> &norm, const Args &args, Tile tile, typename K::Batch &row) {
-  store_outputs(norm, args, place_in(args.output, tile), quantised_row(args, tile), row, emits_codes<K>(args));
+  store_outputs(norm, args, place_in(args.output, tile), row, emits_codes<K>(args));
 }
 
 template <class K>

@@ -46,8 +46,9 @@ ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
 
 // The first thread to call this tells the host, and then stops the peers.
 ALLSUM_COLD void report_failure(const Args &args) {
-  if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
   uint32_t failure = load_acquire_sys(&args.local->failure);
+  if (!failure) return;  // it lies with another block of the cluster
+  if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
   allsum_record *record = args.record;
   store_relaxed_sys(&record->culprit, failure >> 8);
   store_relaxed_sys(&record->call.number, args.call.number);

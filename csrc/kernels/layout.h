@@ -135,8 +135,8 @@ enum {
   ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
   ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to its buffer
   ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
-  ALLSUM_DO_SCATTER = 1 << 3,  // parts: each target gets a part of its own
-  ALLSUM_DO_RELAY = 1 << 4,    // parts: what is gathered are the results of the reduction
+  ALLSUM_DO_SCATTER = 1 << 3,      // parts: each target gets a part of its own
+  ALLSUM_DO_RELAY = 1 << 4,        // parts: what is gathered are the results of the reduction
 
   // Lean kernels lack these.
   ALLSUM_DO_PRE_NORM = 1 << 8,

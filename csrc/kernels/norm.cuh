@@ -31,8 +31,12 @@ ALLSUM_DEVICE float sum_of_squares(Packet packet) {
 }
 
 struct NormConstants {
-  float hidden, hidden_inverse, eps;
+  float hidden, hidden_inverse, eps, offset;
 };
+
+ALLSUM_DEVICE NormConstants constants_of(const Args &args, const allsum_weight &weight) {
+  return {args.norm.hidden, args.norm.hidden_inverse, args.norm.eps, weight.offset};
+}
 
 ALLSUM_DEVICE float scale_for(float squares, NormConstants constants) {
   float mean = quotient(squares, constants.hidden, constants.hidden_inverse);

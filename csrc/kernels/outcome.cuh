@@ -46,3 +46,14 @@ ALLSUM_DEVICE void conclude(const Args &args, const Launch &launch) {
   if (takes<K>(args, ALLSUM_DO_QUANTISE)) pad_scales(args);
   if (launch.failed) end_in_failure<K>(args);
 }
+
+// The end of a launch with one tile. Where registers allow, its chores overlap the row's reduction.
+template <class K>
+ALLSUM_DEVICE void emit_and_end(Epilogue<K> &epilogue, const Args &args, Launch &launch,
+                                typename K::Batch &batch) {
+  if (K::kHolds) end_launch(args, launch);
+  emit(epilogue, args, launch, batch);
+  pdl_trigger();
+  if (!K::kHolds) end_launch(args, launch);
+  conclude<K>(args, launch);
+}

@@ -11,14 +11,14 @@ ALLSUM_DEVICE void pull_one_shot(const Args &args) {
   aim(epilogue, args, tile);
   Launch launch = begin_launch<K>(args);
   uint32_t barriers = barriers_so_far(args, launch);
-  fetch(epilogue, args);
   if (stages_input(args)) stage_input<K>(args, launch);
+  fetch(epilogue, args);
   publish_input(args, launch, barriers);
   while (true) {
     typename K::Batch sum = {};
     pull_tile<K>(args, launch, unless_failed(launch, tile), sum);
     absorb(epilogue, args, launch, sum);
-    emit(epilogue, args, sum);
+    emit(epilogue, args, launch, sum);
     if (!advance(args, tile)) break;
     aim(epilogue, args, tile);
     fetch(epilogue, args);

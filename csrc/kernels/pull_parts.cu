@@ -63,7 +63,7 @@ ALLSUM_DEVICE void load_codes(const Args &args, const char *results, Tile tile,
 }
 
 template <class K>
-ALLSUM_DEVICE void reduce_own_part(Epilogue<K> &epilogue, const Args &args, const Launch &launch) {
+ALLSUM_DEVICE void reduce_own_part(Epilogue<K> &epilogue, const Args &args, Launch &launch) {
   Tile tile = first_tile(args, K::kDepth);
   do {
     Tile mine = unless_failed(launch, own_tile(args, tile));
@@ -77,7 +77,7 @@ ALLSUM_DEVICE void reduce_own_part(Epilogue<K> &epilogue, const Args &args, cons
       pull_tile<K>(args, launch, mine, result);
     }
     absorb(epilogue, args, launch, result);
-    emit(epilogue, args, result);
+    emit(epilogue, args, launch, result);
     if (args.parts.receivers) store_result<K>(args, launch, mine, result);
   } while (advance(args, tile));
 }

@@ -110,7 +110,7 @@ ALLSUM_DEVICE void gather_rows(Epilogue<K> &epilogue, const Args &args, Launch &
     typename K::Batch sum;
     gather<K>(args, launch, unless_failed(launch, tile), sum);
     absorb(epilogue, args, launch, sum);
-    emit(epilogue, args, sum);
+    emit(epilogue, args, launch, sum);
     if (!advance(args, tile)) break;
     aim(epilogue, args, tile);
     fetch(epilogue, args);

@@ -65,6 +65,7 @@ ALLSUM_DEVICE void add_peers(const Args &args, Launch &launch, const Packet *inb
 
 template <class K>
 ALLSUM_DEVICE void push_one_shot(const Args &args) {
+  constexpr bool kFetchesFirst = K::kHolds && K::kRanks <= 4;
   Epilogue<K> epilogue;
   prepare(epilogue, args);
   Tile tile = first_tile(args, K::kDepth);
@@ -75,11 +76,11 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   Launch launch = begin_launch<K>(args);
   typename K::Batch sum = {};
   load_input<K>(args, launch, input, sum);
-  if (K::kHolds) fetch(epilogue, args);
+  if (kFetchesFirst) fetch(epilogue, args);
   send_header(args, launch);
   send(args, route, buffer_shift(args, launch), unless_failed(launch, tile), sum);
   use_spare_time(args, launch);
-  if (!K::kHolds) fetch(epilogue, args);
+  if (!kFetchesFirst) fetch(epilogue, args);
 
   Packet *inbox = packet_at(route.inbox, buffer_shift(args, launch));
   add_peers<K>(args, launch, inbox, tile, sum);
@@ -89,10 +90,7 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
       make_empty(inbox + p * inbox_pitch<K>(args) + k * kWarp);
     });
   }
-  end_launch(args, launch);
-  emit(epilogue, args, sum);
-  pdl_trigger();
-  conclude<K>(args, launch);
+  emit_and_end<K>(epilogue, args, launch, sum);
 }
 
 ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PUSH_ONE_SHOT_VARIANTS)

@@ -113,7 +113,7 @@ ALLSUM_DEVICE void push_parts(const Args &args) {
     own[0] = reduce_inbox<K>(args, launch, packet_at(args.control, inbox), mine, own[0]);
   }
   absorb(epilogue, args, launch, own);
-  emit(epilogue, args, own);
+  emit(epilogue, args, launch, own);
   if (relays(args)) {
     inbox += 2 * slots_size<K>(args) * kPacketBytes;
     send_to_all<K>(args, launch, parts.receivers, inbox, mine, own[0]);

@@ -103,10 +103,7 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
   receive(args, launch, sum, results, inbox_pitch<K>(args), route.sent);
   absorb(epilogue, args, launch, sum);
   empty_slots<K::kDepth>(results, inbox_pitch<K>(args), route.sent);
-  end_launch(args, launch);
-  emit(epilogue, args, sum);
-  pdl_trigger();
-  conclude<K>(args, launch);
+  emit_and_end<K>(epilogue, args, launch, sum);
 }
 
 ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PUSH_TWO_SHOT_VARIANTS)

@@ -29,7 +29,7 @@ struct RowReduction {
   float *own;  // this warp's partial; like the next two, for even turns
   const Run<K> *run;
   uint64_t *mbarrier;
-  uint32_t lanes;  // that share the runs
+  uint32_t lanes;   // that share the runs
   uint32_t blocks;  // of the team
   uint32_t turn;
 };
@@ -59,7 +59,10 @@ ALLSUM_DEVICE RowReduction<K> prepare_row_reduction(const Args &args) {
   RowReduction<K> row = {
       hold_shared(partials + warp_in_team()),
       hold_shared(reinterpret_cast<Run<K> *>(partials) + (threadIdx.x & (lanes - 1))),
-      hold_shared(shared.mbarriers), lanes, ahead<K>(gridDim.x), 0};
+      hold_shared(shared.mbarriers),
+      lanes,
+      ahead<K>(gridDim.x),
+      0};
   if (in_cluster()) {
     sync_block();  // the zeros; without a cluster, the team's own barrier orders them
     cluster_wait();

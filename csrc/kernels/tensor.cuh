@@ -25,7 +25,6 @@ ALLSUM_DEVICE Place place_if_present(const allsum_tensor &tensor, Tile tile) {
 template <class K>
 ALLSUM_DEVICE Place place_ahead(Place place) {
   place.vectors = ahead<K>(place.vectors);
-  place.tile.room = ahead<K>(place.tile.room);
   return place;
 }
 

@@ -29,12 +29,13 @@ struct Variant {
   static constexpr bool kNorm = Norm;
   static constexpr bool kParts = Parts;
   static constexpr bool kGeneral = Of == Kind::general;
+  static constexpr bool kRich = Norm && Of != Kind::lean;  // has every fusion
   static constexpr int kGroup = kGeneral ? 4 : Ranks;  // ranks whose packets are in flight at once
   static constexpr bool kAnyData = Parts && kGeneral && !Norm;  // single bytes, and any reduction
   // Shallow tiles are the small messages. Each instruction counts, and registers are plenty.
   static constexpr bool kHolds = !kGeneral && Depth == 1;
   static constexpr uint32_t kSteps =
-      ~((Norm && Of != Kind::lean ? 0 : ALLSUM_RICH_STEPS) | (kGeneral ? 0 : ALLSUM_GENERAL_STEPS));
+      ~((kRich ? 0 : ALLSUM_RICH_STEPS) | (kGeneral ? 0 : ALLSUM_GENERAL_STEPS));
 };
 
 // Whether the launch takes any of these steps. Constant if the kernel lacks them.
@@ -95,6 +96,7 @@ ALLSUM_DEVICE Tile first_tile(const Args &args, int depth) {
 }
 
 ALLSUM_DEVICE bool advance(const Args &args, Tile &tile) {
+  forget(tile.row);  // or the compiler keeps a counter for each tensor, and runs out of registers
   tile = tile_at(args, tile.row + blockDim.y, tile.column);
   return tile.row * args.wire_pitch < block_wire_end(args);
 }
