@@ -162,6 +162,7 @@ static int count_init_calls(rig_rank *self) {
   CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_CUDA, "cuLibraryLoadData");
   CHECK_OK(try_init(self, &comm));
   CHECK_OK(allsum_comm_destroy(comm));
+  settle(self);
   int before = sim_driver_calls();
   CHECK_OK(try_init(self, &comm));
   int calls = sim_driver_calls() - before;
@@ -194,7 +195,7 @@ RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothin
 // The kernels load first, with no peer involved; the steps that follow are the last calls.
 RANK_TEST(driver, a_stall_at_any_step_of_init_leaves_the_first_result_exact, 3) {
   int calls = count_init_calls(self);
-  for (int nth = calls - 25; nth <= calls; nth++) {
+  for (int nth = calls - 30; nth <= calls; nth++) {
     allsum_comm *comm = NULL;
     if (self->rank == nth % 3) sim_delay_call(NULL, nth, 1);
     CHECK_OK(try_init(self, &comm));

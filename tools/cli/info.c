@@ -36,6 +36,8 @@ static void print_choices(const workload *load, const allsum_comm *comm) {
   RIG_OK(allsum_comm_info(comm, &info));
   printf("\n%d ranks, %d to a GPU; up to %d blocks a launch; %s of workspace\n", info.size,
          info.ranks_per_gpu, info.max_blocks, size_as_text(info.workspace_bytes).text);
+  printf("Transport: %s memory%s%s\n", info.transport == ALLSUM_TRANSPORT_HOST ? "host" : "peer",
+         *info.why_on_host ? ", because of " : "", info.why_on_host);
   printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, WORKLOAD_HIDDEN,
          "size");
   for (int work = 0; work < ALLSUM_WORKS; work++) {
