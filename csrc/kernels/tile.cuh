@@ -57,8 +57,8 @@ ALLSUM_DEVICE T ahead(T value) {
 }
 
 // Wide tiles are looped over, which leaves their packets in local memory.
-#define FOR_EACH(i, count)                                    \
-  ALLSUM_UNROLL_BY((count) < ALLSUM_WIDE_DEPTH ? (count) : 1) \
+#define FOR_EACH(i, count)                                                   \
+  ALLSUM_UNROLL_BY((count) > 0 && (count) < ALLSUM_WIDE_DEPTH ? (count) : 1) \
   for (int i = 0; (i) < (count); (i)++)
 
 struct Tile {
