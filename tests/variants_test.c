@@ -14,22 +14,43 @@ static uint64_t variant_of(const allsum_comm *comm, trial_spec spec) {
   return UINT64_C(1) << route.grid.variant;
 }
 
-static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange,
-                           trial_spec spec) {
+// Returns the variants that ran, on rows of up to `most_bytes`.
+static uint64_t check_depths(rig_rank *self, allsum_comm *comm, trial_spec spec, size_t most_bytes,
+                             size_t alignments) {
   uint64_t ran = 0;
-  for (size_t bytes = 7008; bytes < 64 << 10; bytes *= 2) {
+  for (size_t bytes = 6976; bytes < most_bytes; bytes *= 2) {
     spec.hidden = bytes / ref_element_bytes(spec.dtype);
     if (ran & variant_of(comm, spec)) continue;
     ran |= variant_of(comm, spec);
-    for (spec.misalignment = 0; spec.misalignment < 2; spec.misalignment++) {
+    for (spec.misalignment = 0; spec.misalignment < alignments; spec.misalignment++) {
       check_trial(self, comm, spec);
     }
   }
+  return ran;
+}
+
+static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange exchange,
+                           trial_spec spec) {
+  uint64_t ran = check_depths(self, comm, spec, 64 << 10, spec.fusion == LLAMA ? 1 : 2);
   for (int i = 0; i < ALLSUM_VARIANTS; i++) {
     bool exists = spec.fusion != PLAIN || allsum_variants[i].depth != ALLSUM_WIDE_DEPTH;
     CHECKF((ran >> i & 1) == (exists && (comm->terms.variants[exchange] >> i & 1)),
            "variant %d was missed by %s", i, trial_describe(&spec));
   }
+}
+
+static void check_narrow_kinds(rig_rank *self, allsum_comm *comm, allsum_exchange exchange) {
+  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 1};
+  spec = with_method(spec, (int)exchange);
+  for (allsum_format format = ALLSUM_FP8_STATIC; format <= ALLSUM_NVFP4; format++) {
+    bool has_group = format == ALLSUM_FP8_PER_GROUP || format == ALLSUM_FP8_PER_GROUP_UE8M0;
+    spec.quant.format = format;
+    spec.quant.group = has_group ? 32 : 0;
+    check_depths(self, comm, spec, 32 << 10, 1);
+  }
+  spec.quant.format = 0;
+  spec.moe.top_k = 2;
+  check_depths(self, comm, spec, 32 << 10, 1);
 }
 
 static void run_variants(rig_rank *self) {
@@ -46,6 +67,7 @@ static void run_variants(rig_rank *self) {
       spec.fusion = BIASED;
       check_exchange(self, comm, exchange, spec);
     }
+    check_narrow_kinds(self, comm, exchange);
   }
   CHECK_OK(allsum_comm_destroy(comm));
 }

@@ -74,25 +74,28 @@ static allsum_status count_resident_blocks(CUfunction function, const allsum_dev
 static bool exists(const allsum_variant *variant, bool norm, allsum_dtype dtype, allsum_kind kind) {
   bool has_parts = variant->exchange >= ALLSUM_EXCHANGE_push_parts;
   if (variant->depth == ALLSUM_WIDE_DEPTH && !norm) return false;
-  if (dtype > ALLSUM_FLOAT32) return has_parts && !norm && kind == ALLSUM_GENERAL;
-  if (kind == ALLSUM_GENERAL) return true;
+  if (dtype > ALLSUM_FLOAT32) return has_parts && !norm && kind == ALLSUM_KIND_general;
+  if (kind == ALLSUM_KIND_general) return true;
   if (variant->ranks == ALLSUM_MAX_RANKS) return false;
-  return kind == ALLSUM_RICH ? norm && dtype != ALLSUM_FLOAT32 : !(has_parts && norm);
+  if (kind == ALLSUM_KIND_lean) return !(has_parts && norm) || dtype == ALLSUM_BFLOAT16;
+  if (kind == ALLSUM_KIND_rich) return norm && dtype != ALLSUM_FLOAT32;
+  return norm && dtype == ALLSUM_BFLOAT16 && (!has_parts || kind == ALLSUM_KIND_fp8_static);
 }
 
 static allsum_status load_kinds(allsum_kernels *kernels, const allsum_device *device, int index,
                                 bool norm, allsum_dtype dtype) {
   static const char *const dtypes[ALLSUM_DTYPES] = {"fp16", "bf16", "fp32", "int32", "int64"};
-  static const char *const kinds[ALLSUM_KINDS] = {"general", "rich", "lean"};
+  static const char *const kinds[ALLSUM_KINDS] = {"general",    "rich",      "lean",      "experts",
+                                                  "fp8_static", "fp8_token", "fp8_group", "nvfp4"};
   const allsum_variant *variant = &allsum_variants[index];
   CUfunction *functions = kernels->functions[index][norm][dtype - 1];
   for (allsum_kind kind = 0; kind < ALLSUM_KINDS; kind++) {
-    if (kind > 0) functions[kind] = functions[kind - 1];
+    functions[kind] = functions[kind > ALLSUM_KIND_rich ? ALLSUM_KIND_rich : ALLSUM_KIND_general];
     if (!exists(variant, norm, dtype, kind)) continue;
     char name[80];
     (void)snprintf(name, sizeof name, "allsum_%s_%s_%s_r%d_d%d_%s", variant->name,
                    norm ? "rmsnorm" : "plain", dtypes[dtype - 1],
-                   kind == ALLSUM_GENERAL ? ALLSUM_MAX_RANKS : variant->ranks, variant->depth,
+                   kind == ALLSUM_KIND_general ? ALLSUM_MAX_RANKS : variant->ranks, variant->depth,
                    kinds[kind]);
     ALLSUM_TRY(load(libraries[variant->exchange], name, &functions[kind]));
     for (int size = 0; size < (norm ? ALLSUM_CLUSTER_SIZES : 1); size++) {

@@ -46,12 +46,10 @@ static inline uint32_t allsum_inbox_slots(int variant, int ranks) {
   return (uint32_t)(most < ALLSUM_MAX_RANKS ? most : ranks);
 }
 
-typedef enum { ALLSUM_GENERAL, ALLSUM_RICH, ALLSUM_LEAN, ALLSUM_KINDS } allsum_kind;
-
 enum { ALLSUM_DTYPES = ALLSUM_INT64, ALLSUM_CLUSTER_SIZES = 4 };
 
 typedef struct {
-  // [variant][has norm][dtype - 1][kind]. A kind that does not exist has the next broader one.
+  // [variant][has norm][dtype - 1][kind]. A kind that does not exist has a broader one.
   CUfunction functions[ALLSUM_VARIANTS][2][ALLSUM_DTYPES][ALLSUM_KINDS];
   CUfunction probe_store;
   CUfunction probe_check;

@@ -26,6 +26,15 @@ static void mirror(const allsum_comm *comm, char **table, const allsum_peer_memo
   }
 }
 
+// Whether the kernel may read this rank's own term where the caller has it. The narrower kernels of
+// the all-reduce cannot, and would gain nothing: their staging is in the same memory.
+static bool reads_own_input(const allsum_comm *comm, const allsum_call *call) {
+  const allsum_kernel_args *args = &comm->args;
+  return (call->request.by_parts || comm->workspace.is_on_host) && !call->args->moe &&
+         !call->args->compression && args->input.data && args->input.vector_rows == UINT32_MAX &&
+         args->input.stride == args->row_bytes;
+}
+
 static void describe_exchange(allsum_comm *comm, const allsum_call *call,
                               const allsum_route *route) {
   allsum_kernel_args *args = &comm->args;
@@ -34,14 +43,21 @@ static void describe_exchange(allsum_comm *comm, const allsum_call *call,
   args->buffer_offset = transfer == ALLSUM_PUSH ? regions.push_offset : regions.staging_offset;
   args->buffer_bytes = transfer == ALLSUM_PUSH ? regions.push_bytes : regions.staging_bytes;
   args->inbox_slots = allsum_inbox_slots(route->grid.variant, comm->terms.ranks);
+  if (transfer == ALLSUM_PUSH) return;
+  args->staged_sources = args->steps & ALLSUM_DO_STAGE ? UINT32_MAX : 0;
+  char *own_input =
+      args->input.data ? args->input.data + comm->rank * args->input.part_stride : NULL;
   if (route->writes_sinks) mirror(comm, args->sinks, call->output_buffer, args->output.data);
   if (route->zero_copy) {
-    mirror(comm, args->sources, call->input_buffer,
-           args->input.data + comm->rank * args->input.part_stride);
-  } else if (transfer != ALLSUM_PUSH) {
-    uint32_t offset = transfer == ALLSUM_PULL ? regions.staging_offset : regions.copy_offset;
-    if (call->request.by_parts) offset += args->rank * args->parts.staged_pitch;
-    mirror(comm, args->sources, &comm->workspace.memory, (char *)args->control + offset);
+    mirror(comm, args->sources, call->input_buffer, own_input);
+    return;
+  }
+  uint32_t offset = transfer == ALLSUM_PULL ? regions.staging_offset : regions.copy_offset;
+  if (call->request.by_parts) offset += args->rank * args->parts.staged_pitch;
+  mirror(comm, args->sources, &comm->workspace.memory, (char *)args->control + offset);
+  if (transfer == ALLSUM_PULL && reads_own_input(comm, call)) {
+    args->sources[comm->rank] = own_input;
+    args->staged_sources = args->peers;
   }
 }
 
@@ -70,13 +86,23 @@ static uint32_t steps_of(const allsum_comm *comm, const allsum_call *call,
   return steps;
 }
 
+static allsum_kind kind_for(const allsum_kernel_args *args, bool aligned) {
+  static const allsum_kind by_format[] = {[ALLSUM_FP8_STATIC] = ALLSUM_KIND_fp8_static,
+                                          [ALLSUM_FP8_PER_TOKEN] = ALLSUM_KIND_fp8_token,
+                                          [ALLSUM_FP8_PER_GROUP] = ALLSUM_KIND_fp8_group,
+                                          [ALLSUM_FP8_PER_GROUP_UE8M0] = ALLSUM_KIND_fp8_group,
+                                          [ALLSUM_NVFP4] = ALLSUM_KIND_nvfp4};
+  uint32_t fusions = args->steps & ALLSUM_RICH_STEPS;
+  if (!aligned || (args->steps & ALLSUM_GENERAL_STEPS)) return ALLSUM_KIND_general;
+  if (fusions == ALLSUM_DO_QUANTISE) return by_format[args->quant.format];
+  if (fusions == ALLSUM_DO_COMBINE_EXPERTS) return ALLSUM_KIND_experts;
+  return fusions ? ALLSUM_KIND_rich : ALLSUM_KIND_lean;
+}
+
 // Data that is only moved passes through the fp32 kernels untouched.
 static CUfunction kernel_for(const allsum_comm *comm, const allsum_call *call,
                              const allsum_route *route, bool aligned) {
-  uint32_t steps = comm->args.steps;
-  allsum_kind kind = !aligned || (steps & ALLSUM_GENERAL_STEPS) ? ALLSUM_GENERAL
-                     : steps & ALLSUM_RICH_STEPS                ? ALLSUM_RICH
-                                                                : ALLSUM_LEAN;
+  allsum_kind kind = kind_for(&comm->args, aligned);
   allsum_dtype dtype =
       allsum_traits_of[call->collective].reduces ? call->args->dtype : ALLSUM_FLOAT32;
   return comm->kernels.functions[route->grid.variant][call->norm != NULL][dtype - 1][kind];

@@ -1,11 +1,15 @@
 // The steps of init. Each ends in an agreement, so a failure on one rank stops all there.
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "csrc/comm/comm.h"
 #include "csrc/ipc/agree.h"
 #include "csrc/ipc/parking.h"
+
+// A few blocks fill a PCIe link, and each one's polls take from it.
+enum { MOST_BLOCKS_ON_HOST = 4 };
 
 typedef struct {
   uint64_t version;  // stays first in every version
@@ -84,6 +88,10 @@ static allsum_status agree_on_tuning(allsum_comm *comm) {
   terms->regions = comm->workspace.regions;
   allsum_find_variants(terms->variants, terms->ranks);
   if (comm->workspace.is_on_host) {
+    int most = getenv("LAB_BLOCKS") ? atoi(getenv("LAB_BLOCKS")) : MOST_BLOCKS_ON_HOST;
+    for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) {
+      if (terms->blocks[size] > most) terms->blocks[size] = most;
+    }
     allsum_host_tuning(&terms->tuning, terms->ranks);
   } else {
     allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,

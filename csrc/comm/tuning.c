@@ -10,7 +10,7 @@ static const allsum_method ladder[] = {{ALLSUM_ONE_SHOT, ALLSUM_PUSH},
                                        {ALLSUM_TWO_SHOT, ALLSUM_PUSH},
                                        {ALLSUM_ONE_SHOT, ALLSUM_PULL},
                                        {ALLSUM_TWO_SHOT, ALLSUM_PULL}};
-enum { RUNGS = sizeof ladder / sizeof *ladder };
+enum { PUSH_1, PUSH_2, PULL_1, PULL_2, RUNGS };
 
 const char *allsum_work_name(int work) {
   static const char *const names[ALLSUM_WORKS] = {"all_reduce", "all_reduce_zero_copy", "rmsnorm",
@@ -28,24 +28,40 @@ const char *allsum_transfer_name(allsum_transfer transfer) {
   return names[transfer];
 }
 
-// The KiB up to which each rung but the last wins when the ranks share one H100, for up to 2, 4 and
-// 16 ranks. A rung that never wins has 0.
-static const uint32_t shared_gpu_kib[3][ALLSUM_WORKS][RUNGS - 1] = {
-    {{4096, 0, 1 << 30}, {1024, 0, 0}, {4096, 0, 1 << 30}, {1024, 0, 1 << 30}},
-    {{128, 1024, 0}, {128, 256, 0}, {128, 1024, 0}, {128, 512, 0}},
-    {{16, 512, 0}, {16, 128, 0}, {16, 512, 0}, {16, 256, 0}},
+// A rung, and the KiB up to which it wins. The last has 0.
+typedef struct {
+  int rung;
+  uint32_t kib;
+} measured_rule;
+
+// With ranks sharing one H100: for up to 2, 4 and 16 ranks, by kind of work.
+static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
+    {{{PUSH_1, 1536}, {PULL_1, 0}},
+     {{PUSH_1, 832}, {PULL_1, 3072}, {PULL_2, 0}},
+     {{PUSH_1, 1856}, {PULL_1, 0}},
+     {{PUSH_1, 1024}, {PULL_1, 0}}},
+    {{{PUSH_1, 192}, {PUSH_2, 1000}, {PULL_1, 4096}, {PULL_2, 0}},
+     {{PUSH_1, 96}, {PULL_1, 1400}, {PULL_2, 0}},
+     {{PUSH_1, 268}, {PUSH_2, 1040}, {PULL_1, 4096}, {PULL_2, 0}},
+     {{PUSH_1, 160}, {PULL_1, 0}}},
+    {{{PUSH_1, 56}, {PUSH_2, 480}, {PULL_1, 600}, {PULL_2, 0}},
+     {{PUSH_1, 24}, {PULL_1, 432}, {PULL_2, 0}},
+     {{PUSH_1, 68}, {PUSH_2, 580}, {PULL_2, 0}},
+     {{PUSH_1, 48}, {PULL_1, 168}, {PUSH_2, 430}, {PULL_2, 0}}},
 };
 
-// The same through host memory, for every kind of work.
-static const uint32_t host_kib[3][RUNGS - 1] = {{256, 0, 1 << 30}, {16, 256, 0}, {8, 256, 0}};
+// The same through host memory, for any work. A push's polls soon crowd the link.
+static const measured_rule through_host[3][RUNGS] = {{{PUSH_1, 2}, {PULL_1, 0}},
+                                                     {{PUSH_1, 2}, {PULL_1, 24}, {PULL_2, 0}},
+                                                     {{PUSH_1, 1}, {PULL_1, 8}, {PULL_2, 0}}};
 
 static int class_of(int ranks) { return (ranks > 2) + (ranks > 4); }
 
-static void measured_rules(allsum_rule *rule, const uint32_t *limits) {
-  for (int rung = 0; rung < RUNGS - 1; rung++) {
-    if (limits[rung]) *rule++ = (allsum_rule){(uint64_t)limits[rung] * KIB, ladder[rung]};
+static void measured_rules(allsum_rule *rule, const measured_rule *measured) {
+  for (; measured->kib; measured++) {
+    *rule++ = (allsum_rule){(uint64_t)measured->kib * KIB, ladder[measured->rung]};
   }
-  *rule = (allsum_rule){UINT64_MAX, ladder[RUNGS - 1]};
+  *rule = (allsum_rule){UINT64_MAX, ladder[measured->rung]};
 }
 
 static void predicted_rules(allsum_rule *rule, int ranks, bool zero_copy, allsum_regions regions) {
@@ -73,7 +89,7 @@ void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
     if (ranks == 1) {
       tuning->rules[work][0] = (allsum_rule){UINT64_MAX, ladder[0]};
     } else if (share_a_gpu) {
-      measured_rules(tuning->rules[work], shared_gpu_kib[class_of(ranks)][work]);
+      measured_rules(tuning->rules[work], on_shared_gpu[class_of(ranks)][work]);
     } else {
       predicted_rules(tuning->rules[work], ranks, work % 2, regions);
     }
@@ -83,7 +99,7 @@ void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
 void allsum_host_tuning(allsum_tuning *tuning, int ranks) {
   *tuning = (allsum_tuning){.source = "measured through host memory, with ranks sharing one GPU"};
   for (int work = 0; work < ALLSUM_WORKS; work++) {
-    measured_rules(tuning->rules[work], host_kib[class_of(ranks)]);
+    measured_rules(tuning->rules[work], through_host[class_of(ranks)]);
   }
 }
 

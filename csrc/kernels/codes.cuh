@@ -10,76 +10,89 @@ ALLSUM_DEVICE uint32_t group_of(const Args &args, Tile tile, int p) {
 }
 
 // The first packet of a group deals with its scale.
+template <class K>
 ALLSUM_DEVICE bool leads_group(const Args &args, Tile tile, int p) {
-  return args.quant.groups &&
+  return !has_format<K>(args, ALLSUM_FP8_STATIC) &&
          group_of(args, tile, p) << args.quant.group_shift == tile.column + p * kWarp;
 }
 
-// Where a row's codes and scales begin.
-struct QuantisedRow {
+// Where a packet's codes and scale go. Either is NULL if they go nowhere.
+struct CodePlace {
   char *codes;
-  char *scales;
+  char *scale;
+  uint32_t room;         // for codes, in bytes
+  uint32_t spare_bytes;  // after the scale, to be zeroed
 };
 
-ALLSUM_DEVICE QuantisedRow quantised_row(const Args &args, Tile tile) {
+template <class K>
+ALLSUM_DEVICE CodePlace place_codes(const Args &args, Tile tile, int p) {
   const allsum_quant_args &quant = args.quant;
   uint32_t row = args.first_row + tile.row + tile.part * quant.part_rows;
-  uint64_t scales = quant.is_swizzled ? row / kSwizzleRows * quant.scales_stride + row % 32 * 16 +
-                                            row % kSwizzleRows / 32 * 4
-                                      : row * quant.scales_stride;
-  return {quant.codes + row * quant.codes_stride, quant.scales + scales};
+  uint32_t first = (tile.column + p * kWarp) * K::T::kLanes >> has_format<K>(args, ALLSUM_NVFP4);
+  uint32_t group = group_of(args, tile, p);
+  uint64_t scale = row * quant.scales_stride;
+  if (!has_format<K>(args, ALLSUM_FP8_PER_TOKEN)) {
+    if (quant.is_swizzled) {
+      scale =
+          row / kSwizzleRows * quant.scales_stride + row % 32 * 16 + row % kSwizzleRows / 32 * 4;
+    }
+    scale += group / 4 * quant.quad_stride + group % 4 * quant.group_stride;
+  }
+  bool exists = has_packet(tile, p);
+  return {exists ? quant.codes + row * quant.codes_stride + first : nullptr,
+          exists && leads_group<K>(args, tile, p) ? quant.scales + scale : nullptr,
+          quant.row_codes - first,
+          group + 1 == quant.groups ? quant.padded_groups - quant.groups : 0};
 }
 
 // Of a packet whose codes take `Bytes`.
 template <class K, uint32_t Bytes>
-ALLSUM_DEVICE void store_codes(const Args &args, char *row, uint32_t column, Packet packet) {
+ALLSUM_DEVICE void store_codes(const Args &args, CodePlace place, Packet packet) {
   using Word =
       std::conditional_t<Bytes == 8, uint64_t, std::conditional_t<Bytes == 4, uint32_t, uint16_t>>;
   auto codes = static_cast<Word>(packet.word[0] | static_cast<Word>(packet.word[1]) << 4 * Bytes);
-  uint32_t first = column * Bytes;
-  if (!K::kGeneral || args.quant.is_aligned) return store_weak(at<Word>(row, first), codes);
+  if (!K::kGeneral || args.quant.is_aligned) return store_weak(at<Word>(place.codes, 0), codes);
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t i = 0; i < Bytes && first + i < args.quant.row_codes; i++) {
-    store_weak(at<uint8_t>(row, first + i), static_cast<uint8_t>(codes >> 8 * i));
+  for (uint32_t i = 0; i < min(Bytes, place.room); i++) {
+    store_weak(at<uint8_t>(place.codes, i), static_cast<uint8_t>(codes >> 8 * i));
   }
-}
-
-ALLSUM_DEVICE void store_scale(const Args &args, char *row, uint32_t group, uint32_t scale) {
-  const allsum_quant_args &quant = args.quant;
-  char *to = row + group / 4 * quant.quad_stride + group % 4 * quant.group_stride;
-  if (quant.format <= ALLSUM_FP8_PER_GROUP) return store_weak(at<uint32_t>(to, 0), scale);
-  store_weak(at<uint8_t>(to, 0), static_cast<uint8_t>(scale));
-  if (group + 1 < quant.groups) return;
-  ALLSUM_UNROLL_BY(1)
-  for (uint32_t i = 1; group + i < quant.padded_groups; i++) store_weak(at<uint8_t>(to, i), 0);
 }
 
 template <class K>
-ALLSUM_DEVICE void store_quantised(const Args &args, QuantisedRow row, Tile tile, int p,
-                                   Packet packet) {
+ALLSUM_DEVICE void store_quantised(const Args &args, CodePlace place, Packet packet) {
   constexpr uint32_t kLanes = K::T::kLanes;
-  if (!has_packet(tile, p)) return;
-  uint32_t column = tile.column + p * kWarp;
-  if (args.quant.format == ALLSUM_NVFP4) {
-    store_codes<K, kLanes / 2>(args, row.codes, column, packet);
-  } else {
-    store_codes<K, kLanes>(args, row.codes, column, packet);
+  bool is_nvfp4 = has_format<K>(args, ALLSUM_NVFP4);
+  if (place.codes && is_nvfp4) store_codes<K, kLanes / 2>(args, place, packet);
+  if (place.codes && !is_nvfp4) store_codes<K, kLanes>(args, place, packet);
+  if (has_format<K>(args, ALLSUM_FP8_STATIC) || !place.scale) return;
+  uint32_t scale = packet.word[kScaleWord];
+  if (!is_nvfp4 && !has_format<K>(args, ALLSUM_FP8_PER_GROUP_UE8M0)) {
+    return store_weak(at<uint32_t>(place.scale, 0), scale);
   }
-  if (leads_group(args, tile, p)) {
-    store_scale(args, row.scales, group_of(args, tile, p), packet.word[kScaleWord]);
+  store_weak(at<uint8_t>(place.scale, 0), static_cast<uint8_t>(scale));
+  FOR_EACH(i, 3) {
+    if (i < static_cast<int>(place.spare_bytes)) store_weak(at<uint8_t>(place.scale, 1 + i), 0);
   }
 }
 
-// The whole grid zeroes the rows that fill the last swizzled tile. A word holds one row's scales.
+// The whole grid zeroes the rows that fill the last swizzled tile. A word holds one row's scales,
+// and a packet the words of every 32nd row.
+template <class K>
 ALLSUM_DEVICE void pad_scales(const Args &args) {
   const allsum_quant_args &quant = args.quant;
-  if (!quant.pad_from_row) return;
+  bool has_bytes =
+      has_format<K>(args, ALLSUM_NVFP4) || has_format<K>(args, ALLSUM_FP8_PER_GROUP_UE8M0);
+  if (!takes<K>(args, ALLSUM_DO_QUANTISE) || !has_bytes || !quant.pad_from_row) return;
   char *tile = quant.scales + quant.pad_from_row / kSwizzleRows * quant.scales_stride;
   uint32_t threads = blockDim.x * blockDim.y;
+  uint32_t first = block_index() * threads + threadIdx.y * blockDim.x + threadIdx.x;
+  uint32_t words = quant.padded_groups * kSwizzleRows / 4;
+  uint32_t step = 4 * gridDim.x * gridDim.y * threads;
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t word = block_index() * threads + threadIdx.y * blockDim.x + threadIdx.x;
-       word < quant.padded_groups * kSwizzleRows / 4; word += gridDim.x * gridDim.y * threads) {
-    uint32_t row = word % 4 * 32 + word / 4 % 32;
-    if (row >= quant.pad_from_row % kSwizzleRows) store_weak(at<uint32_t>(tile, 0) + word, 0);
+  for (uint32_t word = 4 * first; word < words; word += step) {
+    FOR_EACH(i, 4) {
+      bool is_padding = i * 32 + lane_index() >= quant.pad_from_row % kSwizzleRows;
+      if (is_padding) store_weak(at<uint32_t>(tile, 0) + word + i, 0);
+    }
   }
 }

@@ -8,7 +8,7 @@ constexpr bool rmsnorm = true;
 
 #define ALLSUM_DEFINE(exchange, ranks, depth, parts, epilogue, kind, T)                      \
   ALLSUM_KERNEL(allsum_##exchange##_##epilogue##_##T##_r##ranks##_d##depth##_##kind, Args) { \
-    exchange<Variant<T, ranks, depth, epilogue, Kind::kind, parts>>(args);                   \
+    exchange<Variant<T, ranks, depth, epilogue, ALLSUM_KIND_##kind, parts>>(args);           \
   }
 
 // clang-format off
@@ -18,7 +18,12 @@ constexpr bool rmsnorm = true;
 #define ALLSUM_DEFINE_ALIGNED(...)                            \
   ALLSUM_DEFINE_FLOATS(__VA_ARGS__, false, plain, lean)       \
   ALLSUM_DEFINE_FLOATS(__VA_ARGS__, false, rmsnorm, lean)     \
-  ALLSUM_DEFINE_HALVES(__VA_ARGS__, false, rmsnorm, rich)
+  ALLSUM_DEFINE_HALVES(__VA_ARGS__, false, rmsnorm, rich)     \
+  ALLSUM_DEFINE(__VA_ARGS__, false, rmsnorm, experts, bf16)   \
+  ALLSUM_DEFINE(__VA_ARGS__, false, rmsnorm, fp8_static, bf16)\
+  ALLSUM_DEFINE(__VA_ARGS__, false, rmsnorm, fp8_token, bf16) \
+  ALLSUM_DEFINE(__VA_ARGS__, false, rmsnorm, fp8_group, bf16) \
+  ALLSUM_DEFINE(__VA_ARGS__, false, rmsnorm, nvfp4, bf16)
 
 #define ALLSUM_DEFINE_WIDE(...) ALLSUM_DEFINE_FLOATS(__VA_ARGS__, false, rmsnorm, general)
 
@@ -28,7 +33,9 @@ constexpr bool rmsnorm = true;
 
 #define ALLSUM_DEFINE_ALIGNED_PARTS(...)                      \
   ALLSUM_DEFINE_FLOATS(__VA_ARGS__, true, plain, lean)        \
-  ALLSUM_DEFINE_HALVES(__VA_ARGS__, true, rmsnorm, rich)
+  ALLSUM_DEFINE_HALVES(__VA_ARGS__, true, rmsnorm, rich)      \
+  ALLSUM_DEFINE(__VA_ARGS__, true, rmsnorm, lean, bf16)       \
+  ALLSUM_DEFINE(__VA_ARGS__, true, rmsnorm, fp8_static, bf16)
 
 #define ALLSUM_DEFINE_WIDE_PARTS(...) ALLSUM_DEFINE_FLOATS(__VA_ARGS__, true, rmsnorm, general)
 

@@ -94,6 +94,12 @@ ALLSUM_DEVICE float quotient(float dividend, float divisor, float inverse) {
   return fma_rn(-fma_rn(divisor, estimate, -dividend), inverse, estimate);
 }
 
+// div_rn, but quicker for all but tiny, negative or infinite dividends.
+ALLSUM_DEVICE float divide_magnitude(float dividend, float divisor, float inverse) {
+  float result = quotient(dividend, divisor, inverse);
+  return result > 0x1p-80F ? result : div_rn(dividend, divisor);
+}
+
 // T(a + b). A 16-bit add equals an fp32 add rounded to T, as fp32 has over twice T's precision.
 template <class T>
 ALLSUM_DEVICE Packet add(Packet a, Packet b) {

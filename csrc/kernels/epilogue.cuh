@@ -55,6 +55,7 @@ struct RmsNorm {
   Place places[kOperands];  // like the next, only if it holds them
   NormConstants constants;
   RowReduction<K> row;
+  CodePlace codes;       // of a shallow tile, found while the warps meet
   uint32_t given_scale;  // the caller's, as fetched
   float factor;          // what quantise makes of it
   typename K::Batch operands[kFetchesWeight ? 2 : 1];
@@ -180,7 +181,12 @@ ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, Launch &launch,
   if (!norm.kFetchesWeight) load<K>(args, place_of(norm, args, kWeight), weight_of(norm));
   if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) start_norm(norm, launch, row);
   store<K>(args, place_of(norm, args, kResidualOut), row);
-  if (takes<K>(args, ALLSUM_DO_QUANTISE)) norm.factor = given_factor(args.quant, norm.given_scale);
+  if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
+  norm.factor = given_factor<K>(args, norm.given_scale);
+  if (!K::kHolds) return;
+  norm.codes = place_codes<K>(args, norm.tile, 0);
+  norm.codes.codes = hold(norm.codes.codes);
+  if (!has_format<K>(args, ALLSUM_FP8_STATIC)) norm.codes.scale = hold(norm.codes.scale);
 }
 
 // With no output to store, ranks pass on quantised rows, which are shorter.
@@ -189,17 +195,19 @@ ALLSUM_DEVICE bool emits_codes(const Args &args) {
   return takes<K>(args, ALLSUM_DO_QUANTISE) && !args.output.data;
 }
 
-// `row` is the norm's output, unless it `is_quantised` already.
+// `row` is the norm's output, or what another rank's `emit` left.
 template <class K>
 ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output,
-                                 typename K::Batch &row, bool is_quantised) {
+                                 typename K::Batch &row, bool is_own) {
   if (!emits_codes<K>(args)) store<K>(args, output, row);
   if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
   typename K::Batch codes;
   copy(codes, row);
-  if (!is_quantised) quantise(args, norm.row, norm.factor, codes);
-  QuantisedRow place = quantised_row(args, output.tile);
-  FOR_EACH(p, K::kDepth) store_quantised<K>(args, place, output.tile, p, codes[p]);
+  if (is_own || !emits_codes<K>(args)) quantise(args, norm.row, norm.factor, codes);
+  FOR_EACH(p, K::kDepth) {
+    store_quantised<K>(
+        args, K::kHolds && is_own ? norm.codes : place_codes<K>(args, output.tile, p), codes[p]);
+  }
   if (emits_codes<K>(args)) copy(row, codes);
 }
 
@@ -209,12 +217,12 @@ ALLSUM_DEVICE void emit(RmsNorm<K> &norm, const Args &args, Launch &launch,
   if (!takes<K>(args, ALLSUM_DO_SKIP_NORM)) {
     finish_norm(norm, args, launch, args.norm.weight, row);
   }
-  store_outputs(norm, args, place_of(norm, args, kOutput), row, false);
+  store_outputs(norm, args, place_of(norm, args, kOutput), row, true);
 }
 
 template <class K>
 ALLSUM_DEVICE void deliver(RmsNorm<K> &norm, const Args &args, Tile tile, typename K::Batch &row) {
-  store_outputs(norm, args, place_in(args.output, tile), row, emits_codes<K>(args));
+  store_outputs(norm, args, place_in(args.output, tile), row, false);
 }
 
 template <class K>

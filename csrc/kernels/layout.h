@@ -176,6 +176,7 @@ typedef struct {
   uint32_t buffer_bytes;   // the odd launches' buffer follows it
   uint32_t first_owner;  // two-shot push: moves on with each chunk, which evens out the links' load
   uint32_t inbox_slots;
+  uint32_t staged_sources;  // a bit per rank
   allsum_tensor input;
   allsum_tensor output;
   char *workspaces[ALLSUM_MAX_RANKS];

@@ -1,4 +1,5 @@
-// e4m3 and e2m1. Both round to nearest even and saturate. A NaN gets the highest positive code.
+// e4m3 and e2m1. Both round to nearest even and saturate. The NaN that a product makes, which is
+// positive, gets the highest positive code.
 #pragma once
 
 #include "csrc/kernels/dtypes.cuh"
@@ -18,7 +19,7 @@ ALLSUM_DEVICE uint32_t to_minifloat(float value, float largest) {
   constexpr uint32_t kLeastExponent = 127 + 2 - (1 << (ExponentBits - 1));
   constexpr int kSignAt = ExponentBits + MantissaBits;
   uint32_t bits = bits_from_float(value) & ~kSignBit;
-  if (bits > kInfinityBits) return (1 << kSignAt) - 1;
+  if (ExponentBits == 4 && bits > kInfinityBits) return kNanE4m3;
   bits = min(bits, bits_from_float(largest));
   uint32_t exponent = max(bits >> 23, kLeastExponent);
   float anchor = power_of_two(exponent + 23 - MantissaBits);

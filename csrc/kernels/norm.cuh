@@ -39,8 +39,7 @@ ALLSUM_DEVICE NormConstants constants_of(const Args &args, const allsum_weight &
 }
 
 ALLSUM_DEVICE float scale_for(float squares, NormConstants constants) {
-  float mean = quotient(squares, constants.hidden, constants.hidden_inverse);
-  if (!(mean > 0x1p-80F)) mean = div_rn(squares, constants.hidden);  // tiny, or not finite
+  float mean = divide_magnitude(squares, constants.hidden, constants.hidden_inverse);
   return rsqrt_rn(add_rn(mean, constants.eps));
 }
 

@@ -22,7 +22,7 @@ ALLSUM_DEVICE void poison_outputs(const Args &args, Tile tile, int p, bool is_ow
     Place residual = place_if_present(args.norm.residual_out, only_if(is_own, tile));
     store_packet<K>(args, residual, p, poison());
     if (takes<K>(args, ALLSUM_DO_QUANTISE)) {
-      store_quantised<K>(args, quantised_row(args, tile), tile, p, poison());
+      store_quantised<K>(args, place_codes<K>(args, tile, p), poison());
     }
   }
 }
@@ -43,7 +43,6 @@ ALLSUM_COLD void end_in_failure(const Args &args) {
 // After end_launch, and after the last store to an output.
 template <class K>
 ALLSUM_DEVICE void conclude(const Args &args, const Launch &launch) {
-  if (takes<K>(args, ALLSUM_DO_QUANTISE)) pad_scales(args);
   if (launch.failed) end_in_failure<K>(args);
 }
 

@@ -36,6 +36,13 @@ ALLSUM_DEVICE uint32_t parts_with(const Args &args, Tile tile, uint32_t parts) {
   return has_packet(tile, 0) ? parts & ((1U << count) - 1) : 0;
 }
 
+// The tile of one part, with no room unless that is among `parts`.
+template <class K>
+ALLSUM_DEVICE Tile part_among(const Args &args, Tile tile, uint32_t parts, uint32_t part) {
+  if (K::kDepth > 1) return only_if(has_bit(parts, part), in_part(args, tile, part));
+  return {tile.row, tile.column, tile.wire, has_bit(parts_with(args, tile, parts), part), part};
+}
+
 // Calls `use(tile, batch)` with this tile of each of the input's `parts`.
 template <class K, class Use>
 ALLSUM_DEVICE void for_each_input_part(const Args &args, Launch &launch, Tile tile, uint32_t parts,
@@ -53,9 +60,7 @@ ALLSUM_DEVICE void for_each_input_part(const Args &args, Launch &launch, Tile ti
   constexpr int kCount = kPartsAtOnce<K>;
   ALLSUM_UNROLL_BY(1)
   for (uint32_t first = 0; first < K::kRanks; first += kCount) {
-    auto part = [&](int k) {
-      return only_if(has_bit(parts, first + k), in_part(args, tile, first + k));
-    };
+    auto part = [&](int k) { return part_among<K>(args, tile, parts, first + k); };
     typename K::Batch batches[kCount];
     FOR_EACH(k, kCount) load<K>(args, place_in(args.input, part(k)), batches[k]);
     FOR_EACH(k, kCount) use(unless_failed(launch, part(k)), batches[k]);
@@ -69,10 +74,8 @@ ALLSUM_DEVICE void gather_parts(Epilogue<K> &epilogue, const Args &args, Tile ti
                                 Take take) {
   constexpr int kCount = kPartsAtOnce<K>;
   ALLSUM_UNROLL_BY(1)
-  for (uint32_t first = 0; parts >> first; first += kCount) {
-    auto part = [&](int k) {
-      return only_if(has_bit(parts, first + k), in_part(args, tile, first + k));
-    };
+  for (uint32_t first = 0; first < K::kRanks && parts >> first; first += kCount) {
+    auto part = [&](int k) { return part_among<K>(args, tile, parts, first + k); };
     typename K::Batch batches[kCount] = {};
     take(first, parts_with(args, tile, parts) >> first, batches);
     if (!K::kGeneral && !takes<K>(args, ALLSUM_DO_QUANTISE)) {

@@ -153,6 +153,10 @@ ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
   return __shfl_xor_sync(0xFFFFFFFF, value, lane_mask);
 }
 
+ALLSUM_DEVICE float shuffle_from(float value, uint32_t lane) {
+  return __shfl_sync(0xFFFFFFFF, value, static_cast<int>(lane));
+}
+
 // Each returns its argument, in a way that makes ptxas compute it here and keep it in a register,
 // rather than at its use, where that delays the exchange. All 32 lanes take part.
 template <class Word>

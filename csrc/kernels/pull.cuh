@@ -62,8 +62,9 @@ ALLSUM_DEVICE uint32_t buffer_start(const Args &args, const Launch &launch) {
   return args.buffer_offset + buffer_shift(args, launch);
 }
 
-ALLSUM_DEVICE uint32_t source_shift(const Args &args, const Launch &launch) {
-  return stages_input(args) ? buffer_shift(args, launch) : 0;
+// A source that is staged alternates with the epoch. This rank's own need not be one.
+ALLSUM_DEVICE const char *source_of(const Args &args, const Launch &launch, uint32_t rank) {
+  return args.sources[rank] + (has_bit(args.staged_sources, rank) ? buffer_shift(args, launch) : 0);
 }
 
 // Stores a tile in this rank's workspace, from `offset` on.
@@ -75,12 +76,30 @@ ALLSUM_DEVICE void stage(const Args &args, uint32_t offset, Tile tile,
   }
 }
 
+// A packet at a time, which leaves the registers to the experts' rows.
+template <class K>
+ALLSUM_DEVICE void stage_experts(const Args &args, Launch &launch, Tile tile) {
+  Experts experts = look_up_experts<typename K::T>(args, tile, 0);
+  ALLSUM_UNROLL_BY(1)
+  for (int p = 0; p < K::kDepth; p++) {
+    Packet packet = combine_experts<K>(args, launch, tile, p, experts);
+    if (!has_packet(unless_failed(launch, tile), p)) continue;
+    store_wire<K>(args, args.control, buffer_start(args, launch), tile.wire, p, packet);
+  }
+}
+
 template <class K>
 ALLSUM_DEVICE void stage_input(const Args &args, Launch &launch) {
   Tile tile = first_tile(args, K::kDepth);
   do {
-    typename K::Batch own = {};
-    load_input<K>(args, launch, place_in(args.input, tile), own);
+    if constexpr (K::kNorm) {
+      if (takes<K>(args, ALLSUM_DO_COMBINE_EXPERTS)) {
+        stage_experts<K>(args, launch, tile);
+        continue;
+      }
+    }
+    typename K::Batch own;
+    load<K>(args, place_in(args.input, tile), own);
     stage<K>(args, buffer_start(args, launch), unless_failed(launch, tile), own);
   } while (advance(args, tile));
 }
@@ -101,6 +120,10 @@ ALLSUM_DEVICE bool is_rank(const Args &args, uint32_t rank) {
   return K::kRanks == 2 || rank < args.ranks;
 }
 
+// The others take `staged_sources` to be all or none, which saves them an add for each.
+template <class K>
+constexpr bool kSourcesDiffer = K::kParts || K::kGeneral;
+
 // How many packets pull_sums has registers for.
 template <class K>
 constexpr int kPullCount = K::kGeneral ? 1 : 8 / K::kGroup;
@@ -110,7 +133,7 @@ template <class K, int Count>
 ALLSUM_DEVICE void pull_sums(const Args &args, const Launch &launch, const uint32_t (&wires)[Count],
                              const bool (&wanted)[Count], Packet *sums) {
   using T = typename K::T;
-  uint32_t shift = source_shift(args, launch);
+  uint32_t shift = stages_input(args) && !kSourcesDiffer<K> ? buffer_shift(args, launch) : 0;
   Lanes<T> totals[Count] = {};
   ALLSUM_UNROLL_BY(1)
   for (uint32_t first = 0; first < rank_bound<K>(args); first += K::kGroup) {
@@ -119,7 +142,9 @@ ALLSUM_DEVICE void pull_sums(const Args &args, const Launch &launch, const uint3
       FOR_EACH(k, K::kGroup) {
         terms[i][k] = minus_zeros<T>();
         if (!wanted[i] || !is_rank<K>(args, first + k)) continue;
-        terms[i][k] = load_wire<K>(args, args.sources[first + k], shift, wires[i], 0);
+        terms[i][k] = load_wire<K>(
+            args, kSourcesDiffer<K> ? source_of(args, launch, first + k) : args.sources[first + k],
+            shift, wires[i], 0);
       }
     }
     FOR_EACH(i, Count) {

@@ -23,6 +23,7 @@ ALLSUM_DEVICE void pull_one_shot(const Args &args) {
     aim(epilogue, args, tile);
     fetch(epilogue, args);
   }
+  pad_scales<K>(args);
   pdl_trigger();
   if (!stages_input(args)) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
   end_launch(args, launch);

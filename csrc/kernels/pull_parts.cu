@@ -9,8 +9,9 @@
 
 template <class K>
 ALLSUM_DEVICE void stage_parts(const Args &args, Launch &launch) {
-  if (!args.parts.targets) return;
-  uint32_t parts = scatters(args) ? args.parts.targets : 1U << args.rank;
+  uint32_t targets = args.parts.targets & args.staged_sources;
+  if (!targets) return;
+  uint32_t parts = scatters(args) ? targets : 1U << args.rank;
   Tile tile = first_tile(args, K::kDepth);
   do {
     for_each_input_part<K>(args, launch, tile, parts, [&](Tile part, typename K::Batch &batch) {
@@ -37,7 +38,7 @@ ALLSUM_DEVICE void store_result(const Args &args, const Launch &launch, Tile til
   FOR_EACH(p, K::kDepth) {
     if (!has_packet(tile, p)) break;
     store_weak(at<uint64_t>(results, 0) + tile.wire + p * kWarp, first_half(result[p]));
-    if (leads_group(args, tile, p)) {
+    if (leads_group<K>(args, tile, p)) {
       store_weak(scale_in(args, results, tile, p), result[p].word[kScaleWord]);
     }
   }
@@ -56,7 +57,7 @@ ALLSUM_DEVICE void load_codes(const Args &args, const char *results, Tile tile,
   FOR_EACH(p, K::kDepth) {
     if (!has_packet(tile, p)) continue;
     batch[p] = with_first_half(load_weak(at<uint64_t>(results, 0) + tile.wire + p * kWarp));
-    if (leads_group(args, tile, p)) {
+    if (leads_group<K>(args, tile, p)) {
       batch[p].word[kScaleWord] = load_weak(scale_in(args, results, tile, p));
     }
   }
@@ -71,8 +72,7 @@ ALLSUM_DEVICE void reduce_own_part(Epilogue<K> &epilogue, const Args &args, Laun
     fetch(epilogue, args);
     typename K::Batch result = {};
     if (!K::kNorm && has_one_term(args)) {
-      load_part<K>(args.sources[lowest_bit(args.parts.terms)] + source_shift(args, launch), mine,
-                   result);
+      load_part<K>(source_of(args, launch, lowest_bit(args.parts.terms)), mine, result);
     } else {
       pull_tile<K>(args, launch, mine, result);
     }
@@ -86,9 +86,11 @@ template <class K>
 ALLSUM_DEVICE void gather(Epilogue<K> &epilogue, const Args &args, const Launch &launch) {
   uint32_t senders = args.parts.senders & (args.parts.terms ? args.peers : UINT32_MAX);
   if (!senders) return;
-  bool takes_results = K::kNorm || relays(args);
-  char *const *bases = takes_results ? args.workspaces : args.sources;
-  uint32_t offset = takes_results ? result_start(args, launch) : source_shift(args, launch);
+  auto from = [&](uint32_t rank) {
+    return K::kNorm || relays(args)
+               ? at<const char>(args.workspaces[rank], result_start(args, launch))
+               : source_of(args, launch, rank);
+  };
   Tile tile = first_tile(args, K::kDepth);
   do {
     auto take = [&](uint32_t first, uint32_t wanted, auto &batches) {
@@ -97,9 +99,9 @@ ALLSUM_DEVICE void gather(Epilogue<K> &epilogue, const Args &args, const Launch 
       };
       if (emits_codes<K>(args)) {
         FOR_EACH(k, kPartsAtOnce<K>)
-        load_codes<K>(args, bases[first + k] + offset, part(k), batches[k]);
+        load_codes<K>(args, from(first + k), part(k), batches[k]);
       } else {
-        FOR_EACH(k, kPartsAtOnce<K>) load_part<K>(bases[first + k] + offset, part(k), batches[k]);
+        FOR_EACH(k, kPartsAtOnce<K>) load_part<K>(from(first + k), part(k), batches[k]);
       }
     };
     gather_parts<K>(epilogue, args, tile, senders, take);
@@ -117,6 +119,7 @@ ALLSUM_DEVICE void pull_parts(const Args &args) {
   if (K::kNorm || args.parts.terms) reduce_own_part<K>(epilogue, args, launch);
   if (relays(args)) meet_twins<Barrier::kStoresDone>(args, launch, barriers);
   gather<K>(epilogue, args, launch);
+  pad_scales<K>(args);
   pdl_trigger();
   if (!stages_input(args) && !relays(args)) {
     trade_flags<Barrier::kLoadsDone>(args, launch, barriers);

@@ -129,6 +129,7 @@ ALLSUM_DEVICE void pull_two_shot(const Args &args) {
   publish_input(args, launch, barriers);
   if (!gathers_only) reduce_owned<K>(args, launch);
   if (!writes_sinks<K>(args) && !reduces_only) gather_rows<K>(epilogue, args, launch, barriers);
+  pad_scales<K>(args);
   pdl_trigger();
   if (writes_sinks<K>(args)) trade_flags<Barrier::kStoresDone>(args, launch, barriers);
   if (gathers_only) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);

@@ -21,6 +21,13 @@ ALLSUM_DEVICE Packet sendable(Packet packet) {
   return packet;
 }
 
+template <int Count>
+ALLSUM_DEVICE uint32_t largest_word(const Packet (&packets)[Count]) {
+  uint32_t largest = 0;
+  FOR_EACH(k, Count) FOR_EACH(i, 4) largest = max(largest, packets[k].word[i]);
+  return largest;
+}
+
 ALLSUM_DEVICE void make_empty(Packet *slot) {
   store_weak(slot, {{kEmptyWord, kEmptyWord, kEmptyWord, kEmptyWord}});
 }
@@ -58,9 +65,7 @@ ALLSUM_DEVICE void receive(const Args &args, Launch &launch, Packet (&packets)[C
       if (has_bit(wanted, k)) packets[k] = load_relaxed_sys(slots + k * step);
     }
     peek_header(args, launch);
-    uint32_t largest = 0;
-    FOR_EACH(k, Count) FOR_EACH(i, 4) largest = max(largest, packets[k].word[i]);
-    missing = largest == kEmptyWord;
+    missing = largest_word(packets) == kEmptyWord;
   } while (missing && keep_waiting(args, launch, wait, kNoRank));
 }
 

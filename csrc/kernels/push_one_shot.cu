@@ -80,6 +80,7 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   send_header(args, launch);
   send(args, route, buffer_shift(args, launch), unless_failed(launch, tile), sum);
   use_spare_time(args, launch);
+  pad_scales<K>(args);
   if (!kFetchesFirst) fetch(epilogue, args);
 
   Packet *inbox = packet_at(route.inbox, buffer_shift(args, launch));

@@ -1,17 +1,22 @@
 // Parts by push. parts.cuh has the steps, and push.cuh says why the slots can be reused.
 //
-// Any bits must get through. A word that is the empty mark or its neighbour travels as the latter,
-// and a note then follows the packet, with a bit for each that was the mark. So an inbox has four
-// slots per rank: a packet and a note, for the input and for the result.
+// Without a norm, any bits must get through. A word that is the empty mark or its neighbour travels
+// as the latter, and a note then follows the packet, with a bit for each that was the mark. So an
+// inbox has four slots per rank: a packet and a note, for the input and for the result.
 #include "csrc/kernels/define.cuh"
 #include "csrc/kernels/parts.cuh"
 #include "csrc/kernels/push.cuh"
 
 constexpr uint32_t kEscapeWord = kEmptyWord - 1;
 
+template <class K, int Count>
+ALLSUM_DEVICE bool any_needs_note(const Packet (&packets)[Count]) {
+  return !K::kNorm && largest_word(packets) >= kEscapeWord;
+}
+
+template <class K>
 ALLSUM_DEVICE bool needs_note(Packet packet) {
-  return max(max(packet.word[0], packet.word[1]), max(packet.word[2], packet.word[3])) >=
-         kEscapeWord;
+  return any_needs_note<K>({packet});
 }
 
 template <class K>
@@ -19,21 +24,45 @@ ALLSUM_DEVICE uint32_t *note_of(const Args &args, Packet *slot) {
   return slot[slots_size<K>(args)].word;
 }
 
-template <class K>
-ALLSUM_DEVICE void send_exact(const Args &args, uint32_t to, uint32_t inbox, Packet packet) {
-  Packet *slot = packet_at(args.workspaces[to], inbox) + args.rank * kWarp;
-  store_relaxed_sys(slot, sendable(packet));
-  if (!needs_note(packet)) return;
-  uint32_t note = 0;
-  FOR_EACH(i, 4) note |= packet.word[i] == kEmptyWord ? 1U << i : 0;
-  store_relaxed_sys(note_of<K>(args, slot), note);
+ALLSUM_DEVICE Packet *own_slot_on(const Args &args, uint32_t peer, uint32_t inbox) {
+  return packet_at(args.workspaces[peer], inbox + args.rank * ALLSUM_SLICE_BYTES);
+}
+
+// The rare case, in a loop. `packet_for(peer)` is what that peer was sent.
+template <class K, class PacketFor>
+ALLSUM_DEVICE void send_notes(const Args &args, uint32_t peers, uint32_t inbox,
+                              PacketFor packet_for) {
+  ALLSUM_UNROLL_BY(1)
+  for (; peers; peers &= peers - 1) {
+    Packet packet = packet_for(lowest_bit(peers));
+    uint32_t note = 0;
+    FOR_EACH(i, 4) note |= packet.word[i] == kEmptyWord ? 1U << i : 0;
+    store_relaxed_sys(note_of<K>(args, own_slot_on(args, lowest_bit(peers), inbox)), note);
+  }
 }
 
 template <class K>
 ALLSUM_DEVICE void send_to_all(const Args &args, const Launch &launch, uint32_t peers,
                                uint32_t inbox, Tile tile, Packet packet) {
-  for_each_rank<K>(has_packet(unless_failed(launch, tile), 0) ? peers : 0,
-                   [&](uint32_t peer) { send_exact<K>(args, peer, inbox, packet); });
+  if (!has_packet(unless_failed(launch, tile), 0)) return;
+  for_each_rank<K>(peers, [&](uint32_t peer) {
+    store_relaxed_sys(own_slot_on(args, peer, inbox), sendable(packet));
+  });
+  if (needs_note<K>(packet)) send_notes<K>(args, peers, inbox, [&](uint32_t) { return packet; });
+}
+
+template <class K>
+ALLSUM_DEVICE void scatter(const Args &args, Launch &launch, uint32_t peers, uint32_t inbox,
+                           Tile tile) {
+  uint32_t escaped = 0;
+  for_each_input_part<K>(args, launch, tile, peers, [&](Tile part, typename K::Batch &batch) {
+    if (!has_packet(part, 0)) return;
+    store_relaxed_sys(own_slot_on(args, part.part, inbox), sendable(batch[0]));
+    escaped |= needs_note<K>(batch[0]) ? 1U << part.part : 0;
+  });
+  send_notes<K>(args, escaped, inbox, [&](uint32_t peer) {
+    return load_packet<K>(args, place_in(args.input, in_part(args, tile, peer)), 0, {});
+  });
 }
 
 // Fills the `wanted` packets from neighbouring slots, and empties those. The others must need no
@@ -43,9 +72,9 @@ ALLSUM_DEVICE void receive_exact(const Args &args, Launch &launch, Packet (&pack
                                  Packet *slots, uint32_t wanted) {
   receive(args, launch, packets, slots, kWarp, wanted);
   empty_slots<Count>(slots, kWarp, wanted);
+  if (!any_needs_note<K>(packets)) return;
   uint32_t escaped = 0;
-  FOR_EACH(k, Count) escaped |= needs_note(packets[k]) ? 1U << k : 0;
-  if (!escaped) return;
+  FOR_EACH(k, Count) escaped |= needs_note<K>(packets[k]) ? 1U << k : 0;
   uint32_t notes = 0;
   Wait wait = {};
   while (escaped && !launch.failed) {
@@ -64,22 +93,23 @@ template <class K, class T = typename K::T>
 ALLSUM_DEVICE Packet reduce_inbox(const Args &args, Launch &launch, Packet *inbox, Tile tile,
                                   Packet own) {
   uint32_t senders = has_packet(tile, 0) ? args.parts.terms & args.peers : 0;
+  if (!K::kNorm && has_one_term(args)) {
+    Packet only[1] = {};
+    if (senders) receive_exact<K>(args, launch, only, inbox + lowest_bit(senders) * kWarp, 1);
+    return senders ? only[0] : own;
+  }
   Lanes<T> total = {};
-  Packet only = own;
   ALLSUM_UNROLL_BY(1)
   for (uint32_t first = 0; first < rank_bound<K>(args); first += K::kGroup) {
     Packet terms[K::kGroup];
     FOR_EACH(k, K::kGroup) terms[k] = minus_zeros<T>();
     receive_exact<K>(args, launch, terms, inbox + first * kWarp, senders >> first);
     FOR_EACH(k, K::kGroup) {
-      FOR_EACH(i, 4) {
-        terms[k].word[i] = first + k == args.rank ? own.word[i] : terms[k].word[i];
-        if (!K::kNorm && args.parts.terms == 1U << (first + k)) only.word[i] = terms[k].word[i];
-      }
+      FOR_EACH(i, 4) terms[k].word[i] = first + k == args.rank ? own.word[i] : terms[k].word[i];
     }
     accumulate<K>(args, total, terms, first);
   }
-  return !K::kNorm && has_one_term(args) ? only : result_of<K>(args, total);
+  return result_of<K>(args, total);
 }
 
 template <class K>
@@ -99,14 +129,13 @@ ALLSUM_DEVICE void push_parts(const Args &args) {
   uint32_t inbox = inbox_offset<K>(args, tile) + buffer_shift(args, launch);
   uint32_t targets = parts.targets & args.peers;
   if (scatters(args)) {
-    for_each_input_part<K>(args, launch, tile, targets, [&](Tile part, typename K::Batch &batch) {
-      if (has_packet(part, 0)) send_exact<K>(args, part.part, inbox, batch[0]);
-    });
+    scatter<K>(args, launch, targets, inbox, tile);
   } else if (!K::kNorm) {
     send_to_all<K>(args, launch, targets, inbox, mine, own[0]);
   }
   send_header(args, launch);
   use_spare_time(args, launch);
+  pad_scales<K>(args);
 
   fetch(epilogue, args);
   if (parts.terms) {

@@ -94,6 +94,7 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
   send_header(args, launch);
   scatter(args, launch, route, sum);
   use_spare_time(args, launch);
+  pad_scales<K>(args);
   if (K::kDepth == 1) fetch(epilogue, args);  // an owner has no later wait to hide it in
   reduce_owned(args, launch, route, tile, sum);
   if (K::kDepth > 1) fetch(epilogue, args);

@@ -12,9 +12,10 @@ constexpr int kScaleWord = 2;
 ALLSUM_DEVICE bool is_finite(float magnitude) { return bits_from_float(magnitude) < kInfinityBits; }
 
 // What depends on the caller's one scale alone: its reciprocal for the static format.
-ALLSUM_DEVICE float given_factor(const allsum_quant_args &quant, uint32_t scale_bits) {
+template <class K>
+ALLSUM_DEVICE float given_factor(const Args &args, uint32_t scale_bits) {
   float scale = float_from_bits(scale_bits);
-  return quant.format == ALLSUM_FP8_STATIC ? div_rn(1, scale) : scale;
+  return has_format<K>(args, ALLSUM_FP8_STATIC) ? div_rn(1, scale) : scale;
 }
 
 template <class T>
@@ -31,29 +32,34 @@ ALLSUM_DEVICE Lanes<T> divided_by(Lanes<T> values, float divisor) {
   return values;
 }
 
-ALLSUM_DEVICE float fp8_scale(uint32_t format, float amax) {
+template <class K>
+ALLSUM_DEVICE float fp8_scale(const Args &args, float amax) {
   constexpr float kTiny = 1e-10F;
-  if (!is_finite(amax)) return float_from_bits(kNanBits);
+  bool is_per_group = has_format<K>(args, ALLSUM_FP8_PER_GROUP);
+  float least = has_format<K>(args, ALLSUM_FP8_PER_TOKEN) ? 1 / (512 * kLargestE4m3) : kTiny;
+  // A quotient that underflows is below `least`.
   float scale =
-      div_rn(format == ALLSUM_FP8_PER_GROUP ? max_number(amax, kTiny) : amax, kLargestE4m3);
-  if (format == ALLSUM_FP8_PER_GROUP) return scale;
-  if (format == ALLSUM_FP8_PER_TOKEN) return max_number(scale, 1 / (512 * kLargestE4m3));
-  return power_of_two((bits_from_float(max_number(scale, kTiny)) + 0x7FFFFF) >> 23);
+      quotient(is_per_group ? max_number(amax, kTiny) : amax, kLargestE4m3, 1 / kLargestE4m3);
+  if (!is_per_group) scale = max_number(scale, least);
+  if (has_format<K>(args, ALLSUM_FP8_PER_GROUP_UE8M0)) {
+    scale = power_of_two((bits_from_float(scale) + 0x7FFFFF) >> 23);
+  }
+  return is_finite(amax) ? scale : float_from_bits(kNanBits);
 }
 
-template <class T>
-ALLSUM_DEVICE Packet to_scaled_fp8(uint32_t format, const Lanes<T> &values, float amax) {
-  float scale = fp8_scale(format, amax);
+template <class K, class T = typename K::T>
+ALLSUM_DEVICE Packet to_scaled_fp8(const Args &args, const Lanes<T> &values, float amax) {
+  float scale = fp8_scale<K>(args, amax);
   Packet packet = to_codes<8>(divided_by(values, scale));
   packet.word[kScaleWord] =
-      bits_from_float(scale) >> (format == ALLSUM_FP8_PER_GROUP_UE8M0 ? 23 : 0);
+      bits_from_float(scale) >> (has_format<K>(args, ALLSUM_FP8_PER_GROUP_UE8M0) ? 23 : 0);
   return packet;
 }
 
 template <class T>
 ALLSUM_DEVICE Packet to_nvfp4(const Lanes<T> &values, float amax, float global) {
-  uint32_t code =
-      is_finite(amax) ? to_e4m3(mul_rn(global, div_rn(amax, kLargestE2m1)), 0) : kNanE4m3;
+  float wanted = mul_rn(global, divide_magnitude(amax, kLargestE2m1, 1 / kLargestE2m1));
+  uint32_t code = is_finite(amax) ? to_e4m3(wanted, 0) : kNanE4m3;
   float scale = code == kNanE4m3 ? float_from_bits(kNanBits) : from_e4m3(code);
   Packet packet = to_codes<4>(times(values, scale == 0 ? 0 : div_rn(global, scale)));
   packet.word[kScaleWord] = code;
@@ -74,19 +80,19 @@ ALLSUM_DEVICE float row_amax(const Args &args, RowReduction<K> &row, const typen
 template <class K, class T = typename K::T>
 ALLSUM_DEVICE void quantise(const Args &args, RowReduction<K> &row, float factor,
                             typename K::Batch &batch) {
-  uint32_t format = args.quant.format;
-  if (format == ALLSUM_FP8_STATIC) {
+  if (has_format<K>(args, ALLSUM_FP8_STATIC)) {
     FOR_EACH(p, K::kDepth) batch[p] = to_codes<8>(times(unpack<T>(batch[p]), factor));
     return;
   }
-  float amax = format == ALLSUM_FP8_PER_TOKEN ? row_amax(args, row, batch) : 0;
-  transform_rolled(batch, [&](int, Packet y) {
+  bool is_per_token = has_format<K>(args, ALLSUM_FP8_PER_TOKEN);
+  bool is_nvfp4 = has_format<K>(args, ALLSUM_NVFP4);
+  float amax = is_per_token ? row_amax(args, row, batch) : 0;
+  auto step = [&](int, Packet y) {
     Lanes<T> values = unpack<T>(y);
-    if (format != ALLSUM_FP8_PER_TOKEN) {
-      amax = butterfly<Largest>(float_from_bits(largest_magnitude(values)),
-                                1U << args.quant.group_shift);
-    }
-    return format == ALLSUM_NVFP4 ? to_nvfp4(values, amax, factor)
-                                  : to_scaled_fp8(format, values, amax);
-  });
+    uint32_t lanes = is_nvfp4 ? 16 / T::kLanes : 1U << args.quant.group_shift;
+    if (!is_per_token) amax = butterfly<Largest>(float_from_bits(largest_magnitude(values)), lanes);
+    return is_nvfp4 ? to_nvfp4(values, amax, factor) : to_scaled_fp8<K>(args, values, amax);
+  };
+  if (K::kRich) return transform_rolled(batch, step);
+  FOR_EACH(p, K::kDepth) batch[p] = step(p, batch[p]);
 }

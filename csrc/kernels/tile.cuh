@@ -6,60 +6,10 @@
 // thread exchanges data only with its twins on the other ranks.
 #pragma once
 
-#include "csrc/kernels/layout.h"
-#include "csrc/kernels/primitives.cuh"
-#include "csrc/kernels/variants.h"
-
-using Args = allsum_kernel_args;
+#include "csrc/kernels/variant.cuh"
 
 constexpr uint32_t kWarp = ALLSUM_SLICE_PACKETS;
 constexpr uint32_t kPacketBytes = ALLSUM_PACKET_BYTES;
-
-// variants.h says what each kind of kernel takes.
-enum class Kind { lean, rich, general };
-
-// What a kernel is compiled for. Templates call it K.
-template <class Dtype, int Ranks, int Depth, bool Norm, Kind Of, bool Parts>
-struct Variant {
-  using T = Dtype;
-  using Batch = Packet[Depth];
-  static constexpr int kRanks = Ranks;  // at most; but 2 is exact
-  static constexpr int kDepth = Depth;
-  static constexpr bool kWide = Depth == ALLSUM_WIDE_DEPTH;
-  static constexpr bool kNorm = Norm;
-  static constexpr bool kParts = Parts;
-  static constexpr bool kGeneral = Of == Kind::general;
-  static constexpr bool kRich = Norm && Of != Kind::lean;  // has every fusion
-  static constexpr int kGroup = kGeneral ? 4 : Ranks;  // ranks whose packets are in flight at once
-  static constexpr bool kAnyData = Parts && kGeneral && !Norm;  // single bytes, and any reduction
-  // Shallow tiles are the small messages. Each instruction counts, and registers are plenty.
-  static constexpr bool kHolds = !kGeneral && Depth == 1;
-  static constexpr uint32_t kSteps =
-      ~((kRich ? 0 : ALLSUM_RICH_STEPS) | (kGeneral ? 0 : ALLSUM_GENERAL_STEPS));
-};
-
-// Whether the launch takes any of these steps. Constant if the kernel lacks them.
-template <class K>
-ALLSUM_DEVICE bool takes(const Args &args, uint32_t steps) {
-  return args.steps & steps & K::kSteps;
-}
-
-// Where a loop over groups of ranks ends.
-template <class K>
-ALLSUM_DEVICE uint32_t rank_bound(const Args &args) {
-  return K::kGeneral ? args.ranks : K::kRanks;
-}
-
-// Has an address worked out now, if the kernel can afford the registers.
-template <class K, class T>
-ALLSUM_DEVICE T ahead(T value) {
-  return K::kHolds ? hold(value) : value;
-}
-
-// Wide tiles are looped over, which leaves their packets in local memory.
-#define FOR_EACH(i, count)                                                   \
-  ALLSUM_UNROLL_BY((count) > 0 && (count) < ALLSUM_WIDE_DEPTH ? (count) : 1) \
-  for (int i = 0; (i) < (count); (i)++)
 
 struct Tile {
   uint32_t row;
@@ -101,8 +51,10 @@ ALLSUM_DEVICE bool advance(const Args &args, Tile &tile) {
   return tile.row * args.wire_pitch < block_wire_end(args);
 }
 
+constexpr int32_t kNoRoom = -static_cast<int32_t>(kWarp);  // for any lane of the warp
+
 ALLSUM_DEVICE Tile only_if(bool condition, Tile tile) {
-  tile.room = condition ? tile.room : 0;
+  tile.room = condition ? tile.room : kNoRoom;
   return tile;
 }
 
@@ -123,21 +75,6 @@ ALLSUM_DEVICE uint32_t packets_of(Tile tile) {
   uint32_t mask = 0;
   FOR_EACH(p, K::kDepth) mask |= has_packet(tile, p) ? 1U << p : 0;
   return mask;
-}
-
-ALLSUM_DEVICE bool has_bit(uint32_t mask, int bit) { return mask >> bit & 1; }
-
-// Calls `step` for each rank in the mask; in a loop, if there may be many.
-template <class K, int Ranks = K::kRanks, class Step>
-ALLSUM_DEVICE void for_each_rank(uint32_t mask, Step step) {
-  if constexpr (K::kGeneral) {
-    ALLSUM_UNROLL_BY(1)
-    for (; mask; mask &= mask - 1) step(lowest_bit(mask));
-  } else {
-    FOR_EACH(rank, Ranks) {
-      if (has_bit(mask, rank)) step(rank);
-    }
-  }
 }
 
 // Under two-shot, slices are owned by each rank in turn. `slice` is below 2^26.
@@ -162,25 +99,4 @@ ALLSUM_DEVICE T *at(const void *base, Offset bytes) {
 
 ALLSUM_DEVICE Packet *packet_at(const void *base, uint32_t bytes) {
   return at<Packet>(base, bytes);
-}
-
-template <int Count>
-ALLSUM_DEVICE void copy(Packet (&to)[Count], const Packet (&from)[Count]) {
-  FOR_EACH(p, Count) to[p] = from[p];
-}
-
-// packets[p] = step(p, packets[p]), with one copy of a long step's code. The packets move past it
-// in turn, since an index would take them out of their registers.
-template <int Count, class Step>
-ALLSUM_DEVICE void transform_rolled(Packet (&packets)[Count], Step step) {
-  ALLSUM_UNROLL_BY(1)
-  for (int p = 0; p < Count; p++) {
-    if constexpr (Count >= ALLSUM_WIDE_DEPTH) {
-      packets[p] = step(p, packets[p]);
-    } else {
-      Packet result = step(p, packets[0]);
-      FOR_EACH(next, Count - 1) packets[next] = packets[next + 1];
-      packets[Count - 1] = result;
-    }
-  }
 }

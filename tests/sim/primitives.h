@@ -114,6 +114,10 @@ ALLSUM_DEVICE float shuffle_xor(float value, int lane_mask) {
   return sim_shuffle_xor(value, lane_mask);
 }
 
+ALLSUM_DEVICE float shuffle_from(float value, uint32_t lane) {
+  return sim_shuffle_xor(value, static_cast<int>((lane ^ threadIdx.x) % 32));
+}
+
 // These only steer the GPU's compiler.
 template <class T>
 ALLSUM_DEVICE T hold(T value) {

@@ -10,7 +10,7 @@
 #include "tests/harness/probes.h"
 #include "tests/harness/trial.h"
 
-enum { CALLS_PER_CHECK = 10000, PROGRESS_CALLS = 1000000 };
+enum { CALLS_PER_CHECK = 10000, PROGRESS_CALLS = 100000, SMALL_ELEMENTS = 4096 };
 
 typedef struct {
   trial *trial;
@@ -132,9 +132,18 @@ static bool all_is_well(const soaker *s, allsum_comm *comm, size_t kinds) {
   return well;
 }
 
+// Small calls race the hardest, so a large kind is drawn as much less often as it takes longer.
+static size_t draw_kind(soaker *s, size_t kinds) {
+  while (true) {
+    size_t index = draw(&s->shared_random, kinds);
+    const trial_spec *spec = &s->kinds[index].trial->spec;
+    if (draw(&s->shared_random, spec->tokens * spec->hidden) < SMALL_ELEMENTS) return index;
+  }
+}
+
 // Returns how many calls it made.
 static uint64_t step(soaker *s, size_t kinds) {
-  size_t index = draw(&s->shared_random, kinds);
+  size_t index = draw_kind(s, kinds);
   kind *k = &s->kinds[index];
   if (k->graph && k->set == 0 && draw(&s->shared_random, 4)) {
     RIG_CU(GraphLaunch, k->graph, s->self->stream);
