@@ -78,10 +78,12 @@ bench_outcome run_plain(const bench_call &call, bool two_shot, bench_pdl pdl) {
   if (two_shot) threads = std::max(threads, 32 * int(divide_up(kRanks - 1, world.sms)));
   auto kernel = two_shot ? sglang::all_reduce_2shot_push_kernel<T, kRanks, true>
                          : sglang::all_reduce_1shot_push_kernel<T, kRanks, true>;
-  // An idle warp triggers the next kernel at once. Its blocks then keep those of a rank on the same
-  // GPU from starting, if these need an SM to themselves.
-  bool has_idle_warps = params.num_vecs / kRanks * (kRanks - 1) < size_t(world.sms) * threads;
-  if (two_shot && threads == 1024 && has_idle_warps && world.ranks_per_gpu > 1) threads /= 2;
+  // An idle warp triggers the next kernel at once. Wide blocks of the two then keep those of
+  // another rank on the same GPU from starting, which hangs.
+  size_t busy_threads = two_shot ? params.num_vecs / kRanks * (kRanks - 1) : params.num_vecs;
+  bool has_idle_warps = busy_threads < size_t(world.sms) * threads;
+  bool is_wide = threads > (call.op.norm ? 256 : 512);
+  if (has_idle_warps && is_wide && world.ranks_per_gpu > 1) threads /= 2;
   launch(world, kernel, world.sms, threads, pdl, params);
   return BENCH_SUM_IN_OUTPUT;
 }

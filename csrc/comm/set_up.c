@@ -1,7 +1,6 @@
 // The steps of init. Each ends in an agreement, so a failure on one rank stops all there.
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "csrc/comm/comm.h"
@@ -88,9 +87,8 @@ static allsum_status agree_on_tuning(allsum_comm *comm) {
   terms->regions = comm->workspace.regions;
   allsum_find_variants(terms->variants, terms->ranks);
   if (comm->workspace.is_on_host) {
-    int most = getenv("LAB_BLOCKS") ? atoi(getenv("LAB_BLOCKS")) : MOST_BLOCKS_ON_HOST;
     for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) {
-      if (terms->blocks[size] > most) terms->blocks[size] = most;
+      terms->blocks[size] = (int)allsum_min((uint64_t)terms->blocks[size], MOST_BLOCKS_ON_HOST);
     }
     allsum_host_tuning(&terms->tuning, terms->ranks);
   } else {

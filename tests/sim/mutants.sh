@@ -21,9 +21,13 @@ git ls-files -z --cached --others --exclude-standard |
 if [[ -f user.bazelrc ]]; then cp user.bazelrc "$scratch/tree"; fi
 cd "$scratch/tree"
 
-build_suite() { ./bazelw build //tests:sim_test >"$log" 2>&1; }
+build_suite() { ./bazelw build --config=quick_sim //tests:sim_test >"$log" 2>&1; }
 
-run_suite() { TEST_TMPDIR=$scratch bazel-bin/tests/sim_test --gtest_fail_fast >"$log" 2>&1; }
+# A few of the tests are enough, and much quicker.
+run_suite() {
+  TEST_TMPDIR=$scratch bazel-bin/tests/sim_test --gtest_fail_fast \
+    --gtest_filter='links.carry*2_ranks:matrix.every_method_on_5_ranks' >"$log" 2>&1
+}
 
 first_failure() { grep --max-count=1 --only-matching --perl-regexp '^\[  FAILED  \] \K\S+' "$log"; }
 

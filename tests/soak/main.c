@@ -53,7 +53,7 @@ int main(int argc, char **argv) {
   for (uint64_t seed = values[SEED]; seed < values[SEED] + values[SEEDS]; seed++) {
     soak_options options = {.seed = seed,
                             .calls = values[CALLS],
-                            .kinds = simulated ? 5 : 300,
+                            .kinds = simulated ? 6 : 300,
                             .most_bytes = simulated ? 8 << 10 : 512 << 10,
                             .shows_progress = true};
     char text[24];

@@ -11,17 +11,19 @@
 #include "tests/harness/trial.h"
 
 enum { CALLS_PER_CHECK = 10000, PROGRESS_CALLS = 100000, SMALL_ELEMENTS = 4096 };
+enum { GRAPHS = 48, MOST_GRAPH_CALLS = 128 };
 
 typedef struct {
   trial *trial;
-  char *sets;         // on the device: before and expected for set 0, then for set 1
-  size_t set;         // that the image holds
-  CUgraphExec graph;  // NULL, or two calls that leave it the same
+  char *sets;  // on the device: before and expected for set 0, then for set 1
+  size_t set;  // that the image holds
 } kind;
 
 typedef struct {
   rig_rank *self;
-  kind *kinds;
+  kind *kinds;  // those of even index are called eagerly, and the others in graphs
+  CUgraphExec graphs[GRAPHS];
+  size_t graph_calls;
   uint32_t *differences;  // a count per kind, on the device
   CUfunction check_and_refill;
   uint64_t shared_random;  // the same on all ranks
@@ -109,11 +111,6 @@ static void make_kind(soaker *s, allsum_comm *comm, size_t index, size_t most_by
   rig_upload(k->sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
   trial_reseed(t, t->spec.seed + 1, stream);
   rig_upload(k->sets, t->before, 2 * t->bytes, stream);
-  if (draw(&s->shared_random, 2)) return;
-  rig_begin_capture(stream);
-  call_and_check(s, index);
-  call_and_check(s, index);
-  k->graph = rig_end_capture(stream);
 }
 
 static bool all_is_well(const soaker *s, allsum_comm *comm, size_t kinds) {
@@ -133,24 +130,38 @@ static bool all_is_well(const soaker *s, allsum_comm *comm, size_t kinds) {
 }
 
 // Small calls race the hardest, so a large kind is drawn as much less often as it takes longer.
-static size_t draw_kind(soaker *s, size_t kinds) {
+static size_t draw_kind(soaker *s, size_t kinds, bool for_graph) {
   while (true) {
-    size_t index = draw(&s->shared_random, kinds);
+    size_t index = 2 * (size_t)draw(&s->shared_random, kinds / 2) + for_graph;
     const trial_spec *spec = &s->kinds[index].trial->spec;
     if (draw(&s->shared_random, spec->tokens * spec->hidden) < SMALL_ELEMENTS) return index;
   }
 }
 
+// Each kind comes an even number of times, which leaves its image with the set that it had.
+static CUgraphExec capture_sequence(soaker *s, size_t kinds) {
+  size_t sequence[MOST_GRAPH_CALLS] = {0};
+  for (size_t i = 0, index = 0; i < s->graph_calls; i++) {
+    size_t place = draw(&s->shared_random, i + 1);
+    if (i % 2 == 0) index = draw_kind(s, kinds, true);
+    sequence[i] = sequence[place];
+    sequence[place] = index;
+  }
+  rig_begin_capture(s->self->stream);
+  for (size_t i = 0; i < s->graph_calls; i++) call_and_check(s, sequence[i]);
+  return rig_end_capture(s->self->stream);
+}
+
 // Returns how many calls it made.
 static uint64_t step(soaker *s, size_t kinds) {
-  size_t index = draw_kind(s, kinds);
-  kind *k = &s->kinds[index];
-  if (k->graph && k->set == 0 && draw(&s->shared_random, 4)) {
-    RIG_CU(GraphLaunch, k->graph, s->self->stream);
-    return 2;
+  if (draw(&s->shared_random, 2 + s->graph_calls / 16)) {
+    call_and_check(s, draw_kind(s, kinds, false));
+    return 1;
   }
-  call_and_check(s, index);
-  return 1;
+  CUgraphExec *graph = &s->graphs[draw(&s->shared_random, kinds < GRAPHS ? kinds / 2 : GRAPHS)];
+  if (!*graph) *graph = capture_sequence(s, kinds);
+  RIG_CU(GraphLaunch, *graph, s->self->stream);
+  return s->graph_calls;
 }
 
 bool soak(rig_rank *self, allsum_comm *comm, soak_options options) {
@@ -174,8 +185,10 @@ bool soak(rig_rank *self, allsum_comm *comm, soak_options options) {
       (void)fprintf(stderr, "%" PRIu64 " calls in %.0f s\n", goal, rig_seconds() - start);
     }
   }
+  for (int i = 0; i < GRAPHS; i++) {
+    if (s.graphs[i]) RIG_CU(GraphExecDestroy, s.graphs[i]);
+  }
   for (size_t i = 0; i < options.kinds; i++) {
-    if (s.kinds[i].graph) RIG_CU(GraphExecDestroy, s.kinds[i].graph);
     rig_free(s.kinds[i].sets);
     trial_free(s.kinds[i].trial);
   }
