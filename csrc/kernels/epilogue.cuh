@@ -120,13 +120,16 @@ ALLSUM_DEVICE void finish_norm(RmsNorm<K> &norm, const Args &args, Launch &launc
   launch.failed |= squares < 0;
   float scale = scale_for(squares, constants);
   if (K::kDepth > 1) FOR_EACH(p, K::kDepth) FOR_EACH(i, 4) forget(row[p].word[i]);
-  if (widens_weights<K>(args)) {
-    FOR_EACH(p, K::kDepth) {
-      row[p] = rescale(row[p], scale, constants.offset,
-                       load_wide_weight<K>(args, weight.values, norm.tile, p));
+  if constexpr (K::kRich && T::kLanes == 8) {
+    if (widens_weights<K>(args)) {
+      FOR_EACH(p, K::kDepth) {
+        row[p] = rescale(row[p], scale, constants.offset,
+                         load_wide_weight<K>(args, weight.values, norm.tile, p));
+      }
+      return;
     }
-  } else {
-    FOR_EACH(p, K::kDepth)
+  }
+  FOR_EACH(p, K::kDepth) {
     row[p] = rescale(row[p], scale, constants.offset, unpack<T>(weight_of(norm)[p]));
   }
 }
@@ -174,8 +177,9 @@ ALLSUM_DEVICE void add_bias_and_pre_norm(RmsNorm<K> &norm, const Args &args, Lau
 template <class K>
 ALLSUM_DEVICE void absorb(RmsNorm<K> &norm, const Args &args, Launch &launch,
                           typename K::Batch &row) {
-  if (takes<K>(args, ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM)) {
-    add_bias_and_pre_norm(norm, args, launch, row);
+  if constexpr (K::kRich) {
+    if (takes<K>(args, ALLSUM_DO_BIAS | ALLSUM_DO_PRE_NORM))
+      add_bias_and_pre_norm(norm, args, launch, row);
   }
   add_to<typename K::T>(row, addend_of(norm));
   if (!norm.kFetchesWeight) load<K>(args, place_of(norm, args, kWeight), weight_of(norm));
@@ -195,20 +199,27 @@ ALLSUM_DEVICE bool emits_codes(const Args &args) {
   return takes<K>(args, ALLSUM_DO_QUANTISE) && !args.output.data;
 }
 
+template <class K>
+ALLSUM_DEVICE void store_as_codes(RmsNorm<K> &norm, const Args &args, Tile tile,
+                                  typename K::Batch &row, bool is_own) {
+  typename K::Batch codes;
+  copy(codes, row);
+  if (is_own || !emits_codes<K>(args)) quantise(args, norm.row, norm.factor, codes);
+  FOR_EACH(p, K::kDepth) {
+    CodePlace place = K::kHolds && is_own ? norm.codes : place_codes<K>(args, tile, p);
+    store_quantised<K>(args, place, codes[p]);
+  }
+  if (emits_codes<K>(args)) copy(row, codes);
+}
+
 // `row` is the norm's output, or what another rank's `emit` left.
 template <class K>
 ALLSUM_DEVICE void store_outputs(RmsNorm<K> &norm, const Args &args, Place output,
                                  typename K::Batch &row, bool is_own) {
   if (!emits_codes<K>(args)) store<K>(args, output, row);
-  if (!takes<K>(args, ALLSUM_DO_QUANTISE)) return;
-  typename K::Batch codes;
-  copy(codes, row);
-  if (is_own || !emits_codes<K>(args)) quantise(args, norm.row, norm.factor, codes);
-  FOR_EACH(p, K::kDepth) {
-    store_quantised<K>(
-        args, K::kHolds && is_own ? norm.codes : place_codes<K>(args, output.tile, p), codes[p]);
+  if constexpr (kMayTake<K, ALLSUM_DO_QUANTISE>) {
+    if (takes<K>(args, ALLSUM_DO_QUANTISE)) store_as_codes(norm, args, output.tile, row, is_own);
   }
-  if (emits_codes<K>(args)) copy(row, codes);
 }
 
 template <class K>

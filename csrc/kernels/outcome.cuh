@@ -21,6 +21,8 @@ ALLSUM_DEVICE void poison_outputs(const Args &args, Tile tile, int p, bool is_ow
   if constexpr (K::kNorm) {
     Place residual = place_if_present(args.norm.residual_out, only_if(is_own, tile));
     store_packet<K>(args, residual, p, poison());
+  }
+  if constexpr (kMayTake<K, ALLSUM_DO_QUANTISE>) {
     if (takes<K>(args, ALLSUM_DO_QUANTISE)) {
       store_quantised<K>(args, place_codes<K>(args, tile, p), poison());
     }

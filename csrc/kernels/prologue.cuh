@@ -88,7 +88,7 @@ ALLSUM_DEVICE Packet combine_experts(const Args &args, Launch &launch, Tile tile
 template <class K>
 ALLSUM_DEVICE void load_input(const Args &args, Launch &launch, Place input,
                               typename K::Batch &batch) {
-  if constexpr (K::kNorm) {
+  if constexpr (kMayTake<K, ALLSUM_DO_COMBINE_EXPERTS>) {
     if (takes<K>(args, ALLSUM_DO_COMBINE_EXPERTS)) {
       Experts experts = look_up_experts<typename K::T>(args, input.tile, 0);
       return transform_rolled(batch, [&](int p, Packet) {

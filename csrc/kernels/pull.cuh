@@ -92,7 +92,7 @@ template <class K>
 ALLSUM_DEVICE void stage_input(const Args &args, Launch &launch) {
   Tile tile = first_tile(args, K::kDepth);
   do {
-    if constexpr (K::kNorm) {
+    if constexpr (kMayTake<K, ALLSUM_DO_COMBINE_EXPERTS>) {
       if (takes<K>(args, ALLSUM_DO_COMBINE_EXPERTS)) {
         stage_experts<K>(args, launch, tile);
         continue;

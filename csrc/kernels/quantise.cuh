@@ -93,6 +93,9 @@ ALLSUM_DEVICE void quantise(const Args &args, RowReduction<K> &row, float factor
     if (!is_per_token) amax = butterfly<Largest>(float_from_bits(largest_magnitude(values)), lanes);
     return is_nvfp4 ? to_nvfp4(values, amax, factor) : to_scaled_fp8<K>(args, values, amax);
   };
-  if (K::kRich) return transform_rolled(batch, step);
-  FOR_EACH(p, K::kDepth) batch[p] = step(p, batch[p]);
+  if constexpr (K::kRich) {
+    transform_rolled(batch, step);
+  } else {
+    FOR_EACH(p, K::kDepth) batch[p] = step(p, batch[p]);
+  }
 }

@@ -45,7 +45,11 @@ ALLSUM_DEVICE bool takes(const Args &args, uint32_t steps) {
   return (steps & K::kSureSteps) || (args.steps & steps & K::kPossibleSteps);
 }
 
-// Likewise, of a launch that quantises.
+// Guards a long step, which the compiler then need not even instantiate.
+template <class K, uint32_t Steps>
+constexpr bool kMayTake = (Steps & (K::kSureSteps | K::kPossibleSteps)) != 0;
+
+// Like `takes`, of a launch that quantises.
 template <class K>
 ALLSUM_DEVICE bool has_format(const Args &args, allsum_format format) {
   return K::kFormats == 1U << format || (K::kFormats >> format & 1 && args.quant.format == format);

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Proves that the simulator finds bugs: each mutation of the kernels must turn the suite red.
-# Works on a scratch copy. Fails too if the unmutated suite is red, or if a mutation no longer
-# applies or compiles.
+# All are planted in one scratch copy, behind a switch, so it is built once. Fails too if the suite
+# is red with none switched on, or if a mutation no longer applies.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 scratch=$(mktemp -d)
 log=$scratch/log
-failures=0
+names=()
 
 clean_up() {
   (cd "$scratch/tree" && ./bazelw clean --expunge) >/dev/null 2>&1 || true
@@ -21,60 +21,57 @@ git ls-files -z --cached --others --exclude-standard |
 if [[ -f user.bazelrc ]]; then cp user.bazelrc "$scratch/tree"; fi
 cd "$scratch/tree"
 
-build_suite() { ./bazelw build --config=quick_sim //tests:sim_test >"$log" 2>&1; }
+die() {
+  tail -n 40 "$log"
+  echo "mutants.sh: $*" >&2
+  exit 1
+}
+
+# plant NAME FILE OLD NEW, where OLD is text that FILE holds exactly once, and ON in NEW is the switch.
+plant() {
+  local file=csrc/kernels/$2 old=$3 new=${4//ON/is_mutant(${#names[@]})} text
+  text=$(<"$file")
+  [[ $text == *"$old"* && $text != *"$old"*"$old"* ]] || die "'$1' no longer applies to $file"
+  printf '%s\n' "${text/"$old"/"$new"}" >"$file"
+  names+=("$1")
+}
 
 # A few of the tests are enough, and much quicker.
 run_suite() {
-  TEST_TMPDIR=$scratch bazel-bin/tests/sim_test --gtest_fail_fast \
+  MUTANT=$1 TEST_TMPDIR=$scratch bazel-bin/tests/sim_test --gtest_fail_fast \
     --gtest_filter='links.carry*2_ranks:matrix.every_method_on_5_ranks' >"$log" 2>&1
 }
 
-first_failure() { grep --max-count=1 --only-matching --perl-regexp '^\[  FAILED  \] \K\S+' "$log"; }
-
-# mutate NAME FILE OLD NEW, where OLD is text that FILE holds exactly once.
-mutate() {
-  local name=$1 file=csrc/kernels/$2 old=$3 new=$4 original test problem=''
-  original=$(<"$file")
-  printf '%s\n' "${original/"$old"/"$new"}" >"$file"
-  : >"$log"
-  if [[ $original != *"$old"* || $original == *"$old"*"$old"* ]]; then
-    problem="no longer applies to $file"
-  elif ! build_suite; then
-    problem='does not compile'
-  elif run_suite; then
-    problem='SURVIVED'
-  elif ! test=$(first_failure); then
-    problem='crashes the suite'
-  fi
-  printf '%s\n' "$original" >"$file"
-  printf '%-32s %s\n' "$name" "${problem:-caught by $test}"
-  if [[ $problem ]]; then
-    tail -n 20 "$log"
-    failures=$((failures + 1))
-  fi
+touch "$log"
+cat >>csrc/kernels/variant.cuh <<'END'
+#include <stdlib.h>
+static inline bool is_mutant(int number) {
+  static const int chosen = atoi(getenv("MUTANT"));
+  return chosen == number;
 }
+END
 
-if ! build_suite || ! run_suite; then
-  tail -n 40 "$log"
-  echo 'the suite is red with no mutation' >&2
-  exit 1
-fi
-printf '%-32s %s\n' 'no mutation' 'passes'
+plant 'a release is relaxed' pull.cuh \
+  'store_release_sys(theirs' 'ON ? store_relaxed_sys(theirs, barriers) : store_release_sys(theirs'
 
-mutate 'a release is relaxed' pull.cuh \
-  'store_release_sys(theirs' 'store_relaxed_sys(theirs'
+plant 'an acquire is relaxed' pull.cuh \
+  'load_acquire_sys(flags' 'ON ? load_relaxed_sys(flags + launch.watched) : load_acquire_sys(flags'
 
-mutate 'an acquire is relaxed' pull.cuh \
-  'load_acquire_sys(flags' 'load_relaxed_sys(flags'
+plant "one lane's packet is not emptied" push.cuh \
+  'void make_empty(Packet *slot) {' 'void make_empty(Packet *slot) { if (ON) if (lane_index() == 7) return;'
 
-mutate "one lane's packet is not emptied" push.cuh \
-  'void make_empty(Packet *slot) {' 'void make_empty(Packet *slot) { if (lane_index() == 7) return;'
+plant 'one buffer in place of two' launch.cuh \
+  'parity_of(launch.epoch) * args.buffer_bytes' 'ON ? 0 : parity_of(launch.epoch) * args.buffer_bytes'
 
-mutate 'one buffer in place of two' launch.cuh \
-  'parity_of(launch.epoch) * args.buffer_bytes' '0 * launch.epoch * args.buffer_bytes'
-
-mutate 'the norm drops a partial warp' epilogue.cuh \
+plant 'the norm drops a partial warp' epilogue.cuh \
   'squares[p] = sum_of_squares' \
-  'squares[p] = norm.tile.room + lane_index() < (p + 1) * kWarp ? 0 : sum_of_squares'
+  'squares[p] = ON * (norm.tile.room + lane_index() < (p + 1) * kWarp) != 0 ? 0 : sum_of_squares'
 
-((failures == 0))
+./bazelw build --config=quick_sim //tests:sim_test >"$log" 2>&1 || die 'the mutations do not compile'
+run_suite -1 || die 'the suite is red with no mutation'
+for number in "${!names[@]}"; do
+  if run_suite "$number"; then die "'${names[number]}' SURVIVED"; fi
+  test=$(grep --max-count=1 --only-matching --perl-regexp '^\[  FAILED  \] \K\S+' "$log") ||
+    die "'${names[number]}' crashes the suite"
+  printf '%-32s caught by %s\n' "${names[number]}" "$test"
+done

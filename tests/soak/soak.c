@@ -167,6 +167,8 @@ static uint64_t step(soaker *s, size_t kinds) {
 bool soak(rig_rank *self, allsum_comm *comm, soak_options options) {
   soaker s = {.self = self,
               .kinds = calloc(options.kinds, sizeof(kind)),
+              .graph_calls = options.kinds / 4 * 2 < MOST_GRAPH_CALLS ? options.kinds / 4 * 2
+                                                                      : MOST_GRAPH_CALLS,
               .differences = rig_alloc(options.kinds * sizeof(uint32_t)),
               .check_and_refill = rig_kernel(probe_image, "check_and_refill"),
               .shared_random = options.seed * 0x9E3779B97F4A7C15,
