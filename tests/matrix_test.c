@@ -2,14 +2,18 @@
 #include "tests/harness/harness.h"
 #include "tests/harness/textbook.h"
 
-static void check_cell(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+// Returns how many launches the call was planned to take.
+static size_t check_cell(rig_rank *self, allsum_comm *comm, trial_spec spec) {
   trial *t = run_trial(self, comm, spec);
   // All ranks have the reference's bits, so they can share the rows out: all, or 128 of 1000.
   size_t step = (size_t)self->size * (1 + (spec.tokens - 1) / 128);
   for (size_t row = (size_t)self->rank; row < spec.tokens; row += step) {
     CHECK(textbook_allows(t, row));
   }
+  allsum_plan plan = ALLSUM_PLAN_INIT;
+  CHECK_OK(allsum_plan_all_reduce(comm, &t->args, spec.fusion ? &t->norm : NULL, &plan));
   trial_free(t);
+  return plan.launches;
 }
 
 // Takes the next digit, of this base, from a cell's number.
@@ -24,6 +28,7 @@ static void run_core(rig_rank *self) {
   static const unsigned fusions[] = {PLAIN, BIASED, PRE_POST};
   enum { CELLS = 2 * 2 * 2 * 2 * 3 * 3 * 2 };
   allsum_comm *comm = test_comm(self);
+  size_t launches[2][MODES] = {0};
   for (size_t i = 0; i < CELLS; i++) {
     size_t cell = i;
     trial_spec spec = {0};
@@ -34,15 +39,14 @@ static void run_core(rig_rank *self) {
     spec.dtype = pick(&cell, 2) ? ALLSUM_BFLOAT16 : ALLSUM_FLOAT16;
     spec.tokens = pick(&cell, 2) ? scaled(128, 3) : scaled(64, 2);
     spec.hidden = pick(&cell, 2) ? 4096 : 1024;
-    check_cell(self, comm, spec);
+    launches[spec.algorithm == ALLSUM_TWO_SHOT][spec.mode] += check_cell(self, comm, spec);
   }
   allsum_info info = ALLSUM_INFO_INIT;
   CHECK_OK(allsum_comm_info(comm, &info));
   const allsum_counters *both[] = {&info.one_shot, &info.two_shot};
   for (int i = 0; i < 2; i++) {
-    // Ranks that share a GPU push the largest cells in two launches.
-    CHECK(both[i]->push >= CELLS / 6 && both[i]->push < CELLS / 3 && both[i]->pull == CELLS / 6 &&
-          both[i]->copy_engine == CELLS / 6 && both[i]->zero_copy == 0);
+    CHECK(both[i]->push == launches[i][PUSH] && both[i]->pull == launches[i][PULL] &&
+          both[i]->copy_engine == launches[i][COPY_ENGINE] && both[i]->zero_copy == 0);
   }
   CHECK_OK(allsum_comm_destroy(comm));
 }
