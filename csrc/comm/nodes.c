@@ -42,7 +42,7 @@ static allsum_status add_ballots(const allsum_comm *comm, const allsum_nodes *no
 
 static allsum_status compare_terms(const allsum_comm *comm, const allsum_nodes *nodes) {
   uint64_t digest = allsum_hash(allsum_hash(0, ALLSUM_VERSION), comm->workspace.memory.bytes);
-  digest = allsum_hash(digest, (uint64_t)(comm->terms.ranks * ALLSUM_MAX_RANKS + comm->rank));
+  digest = allsum_hash(allsum_hash(digest, (uint64_t)comm->terms.ranks), (uint64_t)comm->rank);
   ballot *votes = (ballot *)(comm->workspace.registered + 1);
   votes->voters = 1;
   for (int bit = 0; bit < DIGEST_BITS; bit++) votes->bits[bit] = (float)(digest >> bit & 1);

@@ -7,7 +7,7 @@
 
 using Args = allsum_kernel_args;
 
-constexpr uint32_t formats_of(allsum_kind kind) {
+static constexpr uint32_t formats_of(allsum_kind kind) {
   if (kind == ALLSUM_KIND_fp8_static) return 1 << ALLSUM_FP8_STATIC;
   if (kind == ALLSUM_KIND_fp8_token) return 1 << ALLSUM_FP8_PER_TOKEN;
   if (kind == ALLSUM_KIND_nvfp4) return 1 << ALLSUM_NVFP4;
@@ -72,7 +72,7 @@ ALLSUM_DEVICE T ahead(T value) {
   ALLSUM_UNROLL_BY((count) > 0 && (count) < ALLSUM_WIDE_DEPTH ? (count) : 1) \
   for (int i = 0; (i) < (count); (i)++)
 
-ALLSUM_DEVICE bool has_bit(uint32_t mask, int bit) { return mask >> bit & 1; }
+ALLSUM_DEVICE bool has_bit(uint32_t mask, uint32_t bit) { return mask >> bit & 1; }
 
 // Calls `step` for each rank in the mask; in a loop, if there may be many.
 template <class K, int Ranks = K::kRanks, class Step>
