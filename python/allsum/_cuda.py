@@ -1,0 +1,32 @@
+"""Turns the library's raw pointers and streams into PyTorch's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import torch
+
+
+def current_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def bytes_at(address: int, count: int, device: torch.device) -> torch.Tensor:
+    layout = {"data": (address, False), "shape": (count,), "typestr": "|u1", "version": 2}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=device)
+
+
+@contextmanager
+def ordered_with(stream: int, device: torch.device) -> Iterator[None]:
+    """Work on the current stream takes its place in `stream`.
+
+    The library's stream may be short-lived, so PyTorch's allocator must never come to own it.
+    """
+    current = torch.cuda.current_stream(device)
+    if current.cuda_stream == stream:
+        yield
+        return
+    other = torch.cuda.ExternalStream(stream, device)
+    current.wait_stream(other)
+    yield
+    other.wait_stream(current)

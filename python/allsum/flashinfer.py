@@ -1,0 +1,414 @@
+"""The all-reduce calls of flashinfer.comm, run by allsum. docs/pytorch.md lists the differences."""
+
+import itertools
+from typing import NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from allsum import _outputs
+from allsum._communicator import Communicator
+from allsum._init import init
+from allsum._options import (
+    COPY_ENGINE,
+    ONE_SHOT,
+    PDL,
+    PDL_EARLY_TRIGGER,
+    PUSH,
+    TWO_SHOT,
+    Experts,
+    Format,
+    Layout,
+    Normed,
+    Quant,
+)
+
+__all__ = [
+    "AllReduceFusionOp",
+    "AllReduceFusionPattern",
+    "AllReduceFusionWorkspace",
+    "AllReduceStrategyConfig",
+    "AllReduceStrategyType",
+    "QuantizationSFLayout",
+    "allreduce_fusion",
+    "create_allreduce_fusion_workspace",
+    "trtllm_create_ipc_workspace_for_all_reduce",
+    "trtllm_custom_all_reduce",
+    "trtllm_destroy_ipc_workspace_for_all_reduce",
+]
+
+
+class AllReduceStrategyType:
+    NCCL, MIN_LATENCY, UB, AUTO, ONESHOT, TWOSHOT, LOWPRECISION = range(7)
+
+
+class AllReduceStrategyConfig:
+    USE_MEMCPY, PUSH_MODE = 1, 2
+
+
+class AllReduceFusionOp:
+    NONE = 0
+    RESIDUAL_RMS_NORM = 1
+    LAST_PROCESS_FOR_UB = 2
+    RESIDUAL_RMS_PREPOST_NORM = 3
+    RESIDUAL_RMS_NORM_QUANT_FP8 = 4
+    RESIDUAL_RMS_NORM_QUANT_NVFP4 = 5
+    RESIDUAL_RMS_NORM_OUT_QUANT_FP8 = 6
+    RESIDUAL_RMS_NORM_OUT_QUANT_NVFP4 = 7
+    MOE_ALLREDUCE_RESIDUAL_RMS_NORM = 8
+    MOE_FINALIZE_ALLREDUCE_RESIDUAL_RMS_NORM = 9
+
+
+class AllReduceFusionPattern:
+    kAllReduce = 0
+    kARResidualRMSNorm = 1
+    kARResidualRMSNormFP8Quant = 2
+    kARResidualRMSNormFP4Quant = 3
+    kARResidualRMSNormOutFP8Quant = 4
+    kARResidualRMSNormOutFP4Quant = 5
+    kMoEReductionARResidualRMSNorm = 6
+    kMoEFinalizeARResidualRMSNorm = 7
+    kARResidualRMSNormPerTokenGroupFP8PackedQuant = 8
+    kARResidualRMSNormOutPerTokenGroupFP8PackedQuant = 9
+    kARResidualRMSNormDynamicFP8Quant = 10
+    kARResidualRMSNormOutDynamicFP8Quant = 11
+    kMoEFinalizeARResidualRMSNormFP8Quant = 12
+    kARResidualRMSNormMXFP8Quant = 13
+    kARResidualRMSNormOutMXFP8Quant = 14
+
+
+class QuantizationSFLayout:
+    SWIZZLED_128x4, SWIZZLED_8x4, LINEAR = range(3)
+
+
+_workspace_numbers = itertools.count(1)
+
+
+def _join(group: dist.ProcessGroup | None, rank: int | None, size: int | None) -> Communicator:
+    actual = dist.get_rank(group), dist.get_world_size(group)
+    if rank not in (None, actual[0]) or size not in (None, actual[1]):
+        raise ValueError(
+            f"rank {rank} of {size} was given, but this is rank {actual[0]} of {actual[1]} in the "
+            "group; pass the tensor-parallel group as `group`"
+        )
+    return init(group, name=f"flashinfer-{next(_workspace_numbers)}")
+
+
+def _required(name: str, tensor: Tensor | None) -> Tensor:
+    if tensor is None:
+        raise ValueError(f"{name} is None, but this pattern needs it")
+    return tensor
+
+
+# ---- trtllm_custom_all_reduce --------------------------------------------------------------------
+
+_IPC_BUFFERS = 7
+_ipc_workspaces: dict[int, Communicator] = {}
+
+_STRATEGIES = {
+    AllReduceStrategyType.MIN_LATENCY: 0,
+    AllReduceStrategyType.AUTO: 0,
+    AllReduceStrategyType.ONESHOT: ONE_SHOT,
+    AllReduceStrategyType.TWOSHOT: TWO_SHOT,
+}
+_CONFIGS = {
+    0: 0,
+    AllReduceStrategyConfig.USE_MEMCPY: COPY_ENGINE,
+    AllReduceStrategyConfig.PUSH_MODE: PUSH,
+}
+
+
+def trtllm_create_ipc_workspace_for_all_reduce(
+    rank: int,
+    tp_size: int,
+    max_token_num: int,
+    hidden_dim: int,
+    group: dist.ProcessGroup | None = None,
+) -> list[list[int]]:
+    """Where FlashInfer returns addresses, each entry is a key to the communicator."""
+    comm = _join(group, rank, tp_size)
+    _ipc_workspaces[id(comm)] = comm
+    return [[id(comm)] * tp_size for _ in range(_IPC_BUFFERS)]
+
+
+def _ipc_workspace(key: int) -> Communicator:
+    if key not in _ipc_workspaces:
+        raise ValueError("the workspace has been destroyed, or allsum did not make it")
+    return _ipc_workspaces[key]
+
+
+def trtllm_destroy_ipc_workspace_for_all_reduce(
+    workspace: list[list[int]], group: dist.ProcessGroup | None = None
+) -> None:
+    comm = _ipc_workspaces.pop(workspace[0][0], None)
+    if comm is not None:
+        _finish(comm)
+
+
+def _finish(comm: Communicator) -> None:
+    """FlashInfer's callers do not synchronise before they destroy a workspace."""
+    torch.get_device_module(comm.device).synchronize(comm.device)
+    comm.destroy()
+
+
+def trtllm_custom_all_reduce(
+    inp: Tensor,
+    out: Tensor,
+    tp_size: int,
+    tp_rank: int,
+    token_num: int,
+    fusion_op_code: int,
+    strategy_code: int,
+    config_code: int,
+    launch_with_pdl: bool,
+    flag_value: int,
+    peer_comm_buffer_ptrs: Tensor,
+    peer_barrier_ptrs_in: Tensor,
+    peer_barrier_ptrs_out: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    weight: Tensor | None,
+    weight_pre_residual_norm: Tensor | None,
+    eps: float | None,
+    intermediate_buffer: Tensor | None,
+    lamport_peer_comm_buffer_ptrs_0: Tensor | None,
+    lamport_peer_comm_buffer_ptrs_1: Tensor | None,
+    lamport_peer_comm_buffer_ptrs_2: Tensor | None,
+) -> None:
+    """The library counts calls itself, so `flag_value` and all but the first pointers are unused."""
+    comm = _ipc_workspace(peer_comm_buffer_ptrs.tolist()[0])
+    if (tp_rank, tp_size) != (comm.rank, comm.size):
+        raise ValueError(
+            f"rank {tp_rank} of {tp_size} was given, but the workspace is that of rank {comm.rank} "
+            f"of {comm.size}"
+        )
+    if strategy_code not in _STRATEGIES:
+        raise ValueError(f"strategy_code is {strategy_code}, not one of {sorted(_STRATEGIES)}")
+    if config_code not in _CONFIGS:
+        raise ValueError(f"config_code is {config_code}, not 0, USE_MEMCPY or PUSH_MODE")
+    options = _STRATEGIES[strategy_code] | _CONFIGS[config_code] | (PDL if launch_with_pdl else 0)
+    if fusion_op_code == AllReduceFusionOp.NONE:
+        comm.all_reduce(inp, out=out, options=options)
+        return
+    pre_norm = fusion_op_code == AllReduceFusionOp.RESIDUAL_RMS_PREPOST_NORM
+    if not pre_norm and fusion_op_code != AllReduceFusionOp.RESIDUAL_RMS_NORM:
+        raise ValueError(
+            f"fusion_op_code is {fusion_op_code}, not NONE, RESIDUAL_RMS_NORM or "
+            "RESIDUAL_RMS_PREPOST_NORM; allreduce_fusion has the others"
+        )
+    if token_num < 1 or inp.numel() % token_num:
+        raise ValueError(f"token_num is {token_num}, but inp has {inp.numel()} elements")
+    comm.all_reduce_norm(
+        inp.reshape(token_num, -1),
+        _required("residual", residual),
+        weight,
+        1e-5 if eps is None else eps,
+        bias=bias,
+        pre_norm=pre_norm,
+        pre_weight=weight_pre_residual_norm if pre_norm else None,
+        out=Normed(out, intermediate_buffer),
+        options=options,
+    )
+
+
+# ---- allreduce_fusion ----------------------------------------------------------------------------
+
+
+class AllReduceFusionWorkspace:
+    backend = "allsum"
+
+    def __init__(self, comm: Communicator) -> None:
+        self.comm = comm
+        self.world_size = comm.size
+        self.rank = comm.rank
+
+    def is_buffer_size_sufficient(
+        self,
+        tp_size: int,
+        num_tokens: int,
+        hidden_dim: int,
+        dtype: torch.dtype,
+        use_oneshot: object = None,
+    ) -> bool:
+        """A message of any size fits, in chunks if need be."""
+        return tp_size == self.world_size
+
+    def destroy(self) -> None:
+        _finish(self.comm)
+
+
+def create_allreduce_fusion_workspace(
+    backend: str = "auto",
+    world_size: int | None = None,
+    rank: int | None = None,
+    max_token_num: int | None = None,
+    hidden_dim: int | None = None,
+    dtype: torch.dtype | None = None,
+    gpus_per_node: int | None = None,
+    comm_backend: object = None,
+    force_oneshot_support: bool = False,
+    group: dist.ProcessGroup | None = None,
+) -> AllReduceFusionWorkspace:
+    """The ranks meet through `group`. One workspace serves every shape, dtype and pattern."""
+    if backend not in ("auto", "trtllm", "mnnvl", "specialized"):
+        raise ValueError(f"backend is {backend!r}, not 'auto', 'trtllm', 'mnnvl' or 'specialized'")
+    return AllReduceFusionWorkspace(_join(group, rank, world_size))
+
+
+class _Pattern(NamedTuple):
+    format: Format | None
+    stores_norm: bool
+
+
+_P = AllReduceFusionPattern
+_MXFP8 = (_P.kARResidualRMSNormMXFP8Quant, _P.kARResidualRMSNormOutMXFP8Quant)
+_FINALIZE = (_P.kMoEFinalizeARResidualRMSNorm, _P.kMoEFinalizeARResidualRMSNormFP8Quant)
+_PATTERNS = {
+    _P.kARResidualRMSNorm: _Pattern(None, True),
+    _P.kARResidualRMSNormFP8Quant: _Pattern("fp8_static", False),
+    _P.kARResidualRMSNormFP4Quant: _Pattern("nvfp4", False),
+    _P.kARResidualRMSNormOutFP8Quant: _Pattern("fp8_static", True),
+    _P.kARResidualRMSNormOutFP4Quant: _Pattern("nvfp4", True),
+    _P.kMoEReductionARResidualRMSNorm: _Pattern(None, True),
+    _P.kMoEFinalizeARResidualRMSNorm: _Pattern(None, True),
+    _P.kARResidualRMSNormPerTokenGroupFP8PackedQuant: _Pattern("fp8_per_group_ue8m0", False),
+    _P.kARResidualRMSNormOutPerTokenGroupFP8PackedQuant: _Pattern("fp8_per_group_ue8m0", True),
+    _P.kARResidualRMSNormDynamicFP8Quant: _Pattern("fp8_per_token", False),
+    _P.kARResidualRMSNormOutDynamicFP8Quant: _Pattern("fp8_per_token", True),
+    _P.kMoEFinalizeARResidualRMSNormFP8Quant: _Pattern("fp8_static", False),
+    _P.kARResidualRMSNormMXFP8Quant: _Pattern("fp8_per_group_ue8m0", False),
+    _P.kARResidualRMSNormOutMXFP8Quant: _Pattern("fp8_per_group_ue8m0", True),
+}
+_LAYOUTS: dict[int | None, Layout] = {
+    None: "swizzled_128x4",
+    QuantizationSFLayout.SWIZZLED_128x4: "swizzled_128x4",
+    QuantizationSFLayout.LINEAR: "row_major",
+}
+_MXFP8_GROUP = 32
+_NVFP4_GROUP = 16
+
+
+def _bytes_of(name: str, tensor: Tensor | None, shape: tuple[int, int]) -> Tensor:
+    """Callers pass buffers of any dtype, and often larger ones than the result."""
+    tensor = _required(name, tensor)
+    count = shape[0] * shape[1]
+    if not tensor.is_contiguous() or tensor.numel() * tensor.element_size() < count:
+        raise ValueError(f"{name} must be contiguous and hold at least {count} bytes")
+    return tensor.view(-1).view(torch.uint8)[:count].view(shape)
+
+
+def _quantisation(
+    pattern: int,
+    format: Format,
+    rows: Tensor,
+    scale_out: Tensor | None,
+    scale_factor: Tensor | float | None,
+    layout_code: int | None,
+    group_size: int | None,
+) -> tuple[Quant, Tensor | None]:
+    """Returns how to quantise `rows`, and where the scales go."""
+    scale = None
+    if format in ("fp8_static", "nvfp4"):
+        if isinstance(scale_factor, int | float):
+            scale_factor = rows.new_full((1,), scale_factor, dtype=torch.float32)
+        scale = _required("scale_factor", scale_factor).to(rows.device, torch.float32)
+    if format == "fp8_static":
+        return Quant(format, scale=scale), None
+    if format == "fp8_per_token":
+        return Quant(format), _required("scale_out", scale_out)
+    if format != "nvfp4" and pattern not in _MXFP8:
+        if group_size is None:
+            raise ValueError("block_quant_group_size is None, but this pattern needs it")
+        return Quant(format, "column_major", group_size), _required("scale_out", scale_out)
+    if layout_code not in _LAYOUTS:
+        raise ValueError(f"layout_code is {layout_code}, not SWIZZLED_128x4 or LINEAR")
+    layout = _LAYOUTS[layout_code]
+    tokens, hidden = rows.shape
+    group = _NVFP4_GROUP if format == "nvfp4" else _MXFP8_GROUP
+    shape = _outputs.byte_scales_shape(tokens, hidden // group, layout)
+    quant = Quant(format, layout, 0 if format == "nvfp4" else group, scale)
+    return quant, _bytes_of("scale_out", scale_out, shape)
+
+
+def allreduce_fusion(
+    input: Tensor,
+    workspace: AllReduceFusionWorkspace,
+    pattern: int,
+    launch_with_pdl: bool = False,
+    trigger_completion_at_end: bool = True,
+    output: Tensor | None = None,
+    residual_out: Tensor | None = None,
+    norm_out: Tensor | None = None,
+    quant_out: Tensor | None = None,
+    scale_out: Tensor | None = None,
+    residual_in: Tensor | None = None,
+    rms_gamma: Tensor | None = None,
+    rms_eps: float = 1e-6,
+    scale_factor: Tensor | float | None = None,
+    layout_code: int | None = None,
+    use_oneshot: bool | None = None,
+    fp32_acc: bool = False,
+    moe_reduction_device_num_experts: int | None = None,
+    moe_reduction_scale_input: Tensor | None = None,
+    moe_reduction_active_experts_token_input: Tensor | None = None,
+    moe_reduction_token_input: Tensor | None = None,
+    expanded_idx_to_permuted_idx: Tensor | None = None,
+    expert_scale_factor: Tensor | None = None,
+    shared_expert_output: Tensor | None = None,
+    block_quant_group_size: int | None = None,
+    weight_bias: float = 0.0,
+    *,
+    moe_finalize_backend: str = "trtllm",
+) -> Tensor:
+    """Returns `quant_out` if the pattern quantises, else `norm_out`, or `output` if it only sums."""
+    options = 0 if use_oneshot is None else ONE_SHOT if use_oneshot else TWO_SHOT
+    if launch_with_pdl:
+        options |= PDL if trigger_completion_at_end else PDL | PDL_EARLY_TRIGGER
+    if pattern == _P.kAllReduce:
+        return workspace.comm.all_reduce(input, out=output, options=options)
+    if pattern not in _PATTERNS:
+        raise ValueError(f"pattern is {pattern}, which is no AllReduceFusionPattern")
+    format, stores_norm = _PATTERNS[pattern]
+    residual = _required("residual_in", residual_in)
+
+    experts = None
+    if pattern == _P.kMoEReductionARResidualRMSNorm:
+        if output is not None or quant_out is not None:
+            raise ValueError("this pattern can store residual_out and norm_out only")
+        name = "moe_reduction_active_experts_token_input"
+        input = _required(name, moe_reduction_active_experts_token_input)
+        input = input.reshape(-1, residual.size(-1))
+        experts = Experts(
+            moe_reduction_device_num_experts or 0,
+            weights=_required("moe_reduction_scale_input", moe_reduction_scale_input),
+            shared=_required("moe_reduction_token_input", moe_reduction_token_input),
+        )
+    elif pattern in _FINALIZE:
+        if format is None and quant_out is not None:
+            raise ValueError("quant_out is given, but this pattern does not quantise")
+        indices = _required("expanded_idx_to_permuted_idx", expanded_idx_to_permuted_idx)
+        experts = Experts(indices.size(-1), indices, expert_scale_factor, shared_expert_output)
+
+    quant, codes, scales = None, None, None
+    if format is not None:
+        rows = residual.reshape(-1, input.size(-1))
+        quant, scales = _quantisation(
+            pattern, format, rows, scale_out, scale_factor, layout_code, block_quant_group_size
+        )
+        row_bytes = rows.size(1) // 2 if format == "nvfp4" else rows.size(1)
+        codes = _bytes_of("quant_out", quant_out, (rows.size(0), row_bytes))
+    if stores_norm and norm_out is None:
+        norm_out = residual.new_empty(residual.shape)
+    workspace.comm.all_reduce_norm(
+        input,
+        residual,
+        _required("rms_gamma", rms_gamma),
+        rms_eps,
+        weight_offset=weight_bias,
+        quant=quant,
+        experts=experts,
+        out=Normed(norm_out if stores_norm else None, residual_out, codes, scales),
+        options=options,
+    )
+    return _required("the result", norm_out if format is None else quant_out)
