@@ -25,7 +25,6 @@ class Config(ctypes.Structure):
     )
 
 
-
 SumNodes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p)
 FLOAT_DTYPES = {1: torch.float16, 2: torch.bfloat16, 3: torch.float32}
 

@@ -17,7 +17,9 @@ class NodeLink:
     all-to-all of the group itself. Adding in node order also gives all of them the same bits.
     """
 
-    def __init__(self, group: dist.ProcessGroup, peers: Sequence[int], device: torch.device):
+    def __init__(
+        self, group: dist.ProcessGroup, peers: Sequence[int], device: torch.device
+    ) -> None:
         self._group = group
         self._peers = peers
         self._device = device

@@ -32,7 +32,9 @@ _NORM = (
     'bool pre_norm=False, bool sharded=False, str format="none", str layout="row_major", '
     f"int group_size=0, Tensor? scale=None, {_EXPERTS}"
 )
-_NORM_OUTPUTS = "Tensor(a!)? output, Tensor(b!)? residual_out, Tensor(c!)? codes, Tensor(d!)? scales"
+_NORM_OUTPUTS = (
+    "Tensor(a!)? output, Tensor(b!)? residual_out, Tensor(c!)? codes, Tensor(d!)? scales"
+)
 
 _definitions = torch.library.Library("allsum", "DEF")
 functional_ops: list[OpOverload] = []
@@ -184,7 +186,9 @@ def _define_norm(name: str, *, scatters: bool) -> None:
         given = complete(arguments)
         output, residual, codes, scales = results = allocate(given)
         kept = output if given.pop("keep_output") else None
-        out_op(kept, residual, None if given["format"] == "none" else codes, scales, *given.values())
+        out_op(
+            kept, residual, None if given["format"] == "none" else codes, scales, *given.values()
+        )
         return results
 
     def traced_out(*arguments: Tensor | None) -> None:

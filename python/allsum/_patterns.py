@@ -38,7 +38,7 @@ class Fusion:
     """The nodes that one fused call computes, and its operands by their names in the schema."""
 
     residual_out: Node
-    output: Node
+    output: Node | None  # None where only its codes are left in the graph
     operands: dict[str, Any] = field(default_factory=dict)
     unrounded: Node | None = None  # `output` while it is still fp32
     codes: Node | None = None
@@ -138,11 +138,10 @@ def _spelled_out_norms(total: Node) -> Iterator[Fusion]:
             for normal in _as(product, torch.float32):
                 for weighted, factor in _paired(normal, _MUL):
                     if weight := _weight(factor, rows):
-                        for output in _as(weighted, rows.dtype):
-                            yield Fusion(total, output, {"eps": eps} | weight, weighted)
+                        output = next(_as(weighted, rows.dtype), None)
+                        yield Fusion(total, output, {"eps": eps} | weight, weighted)
             # A norm that rounds before its weight, as transformers' Llama does, ends here.
-            for output in _as(product, rows.dtype):
-                yield Fusion(total, output, {"eps": eps}, product)
+            yield Fusion(total, next(_as(product, rows.dtype), None), {"eps": eps}, product)
 
 
 def _whole_norms(total: Node) -> Iterator[Fusion]:
@@ -183,12 +182,11 @@ def _token_scales(wide: Node) -> Iterator[Node]:
 
 
 def _add_quantisation(fusion: Fusion) -> None:
-    wides = list(_as(fusion.output, torch.float32))
-    # Inductor drops a rounding that is widened again at once.
-    if fusion.unrounded is not None:
-        wides += _as(fusion.unrounded, torch.float32)
+    # Inductor drops a rounding that is widened again at once, so either may be the source.
+    sources = [node for node in (fusion.output, fusion.unrounded) if node is not None]
+    wides = [wide for source in sources for wide in _as(source, torch.float32)]
     token_scales = [scale for wide in wides for scale in _token_scales(wide)]
-    rows = value(fusion.output)
+    rows = value(fusion.residual_out)
     for quotient, scale in (found for wide in wides for found in _quotients(wide)):
         codes = next(_saturated_codes(quotient), None)
         if codes is None or not _is_tensor(scale, torch.float32):
@@ -227,4 +225,5 @@ def find_fusions(summed: Node) -> Iterator[Fusion]:
             _add_quantisation(quantised)
             if quantised.codes is not None:
                 yield quantised
-            yield fusion
+            if fusion.output is not None:
+                yield fusion

@@ -14,7 +14,7 @@ from allsum._patterns import ASSERTION, FLOATS, Fusion, find_fusions, users, val
 
 _c10d = torch.ops._c10d_functional
 _WAIT = _c10d.wait_tensor.default
-_REPLACEMENTS = {
+_REPLACEMENTS: dict[object, Callable[..., object]] = {
     _c10d.all_reduce.default: torch.ops.allsum.all_reduce.default,
     _c10d.all_gather_into_tensor.default: torch.ops.allsum.all_gather.default,
     _c10d.reduce_scatter_tensor.default: torch.ops.allsum.reduce_scatter.default,
@@ -44,9 +44,7 @@ def _find_communicator(collective: Node) -> Communicator | None:
     return None
 
 
-def _insert(
-    before: Node, target: Callable[..., object], *args: object, **kwargs: object
-) -> Node:
+def _insert(before: Node, target: Callable[..., object], *args: object, **kwargs: object) -> Node:
     with before.graph.inserting_before(before):
         node = before.graph.create_node("call_function", target, args, kwargs)  # type: ignore[arg-type]
     fake_args, fake_kwargs = fx.node.map_arg((node.args, node.kwargs), value)
@@ -70,11 +68,12 @@ def _replace(collective: Node, comm: Communicator) -> Node:
     target = _REPLACEMENTS[collective.target]
     op = given.get("reduce_op", "sum")
     node = _insert(collective, target, given["input"], comm.name, comm.size, op)
-    for wait in [user for user in collective.users if user.target is _WAIT]:
-        wait.replace_all_uses_with(node)
-        node.graph.erase_node(wait)
-    collective.replace_all_uses_with(node)
-    node.graph.erase_node(collective)
+    pending = [collective]
+    while pending:
+        replaced = pending.pop()
+        pending += [user for user in replaced.users if user.target is _WAIT]
+        replaced.replace_all_uses_with(node)
+        node.graph.erase_node(replaced)
     return node
 
 
@@ -105,26 +104,23 @@ def _fuse(summed: Node, fusion: Fusion) -> bool:
 
     replaced = [node for node in results if node is not None]
     steps = _ancestors(replaced, [node for node in span if node not in late])
-    needs_output = fusion.codes is None or any(
-        user not in steps for step in steps if _holds_output(step, fusion) for user in users(step)
-    )
+    keeps_output = _is_output_read(fusion, steps)
     target = torch.ops.allsum.all_reduce_norm.default
-    fused = _insert(summed, target, *summed.args[:2], **fusion.operands, keep_output=needs_output)
+    fused = _insert(summed, target, *summed.args[:2], **fusion.operands, keep_output=keeps_output)
     for index, result in enumerate(results):
-        if result is not None and (index > 0 or needs_output):
+        if result is not None and (index > 0 or keeps_output):
             result.replace_all_uses_with(_insert(summed, operator.getitem, fused, index))
     _erase_unused(steps)
     return True
 
 
-def _holds_output(step: Node, fusion: Fusion) -> bool:
-    """Whether `step` is the norm's output, or is computed from it and stays in the graph."""
-    if step is fusion.codes or step is fusion.scales:
-        return False
-    return step is fusion.output or any(
-        source > fusion.residual_out and _holds_output(source, fusion)
-        for source in step.all_input_nodes
-    )
+def _is_output_read(fusion: Fusion, steps: list[Node]) -> bool:
+    """Whether anything but the quantisation needs the norm's output."""
+    derived = {fusion.output}
+    for step in steps:
+        if derived & set(step.all_input_nodes) and step not in (fusion.codes, fusion.scales):
+            derived.add(step)
+    return any(user not in steps for node in derived if node for user in users(node))
 
 
 def rewrite_graph(graph: fx.Graph, *, fuse: bool = True) -> None:

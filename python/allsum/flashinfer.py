@@ -176,7 +176,7 @@ def trtllm_custom_all_reduce(
     lamport_peer_comm_buffer_ptrs_1: Tensor | None,
     lamport_peer_comm_buffer_ptrs_2: Tensor | None,
 ) -> None:
-    """The library counts calls itself, so `flag_value` and all but the first pointers are unused."""
+    """The library counts calls itself, so it needs no `flag_value` and only the first pointer."""
     comm = _ipc_workspace(peer_comm_buffer_ptrs.tolist()[0])
     if (tp_rank, tp_size) != (comm.rank, comm.size):
         raise ValueError(
@@ -361,7 +361,7 @@ def allreduce_fusion(
     *,
     moe_finalize_backend: str = "trtllm",
 ) -> Tensor:
-    """Returns `quant_out` if the pattern quantises, else `norm_out`, or `output` if it only sums."""
+    """Returns `quant_out` if the pattern quantises, `output` if it only sums, else `norm_out`."""
     options = 0 if use_oneshot is None else ONE_SHOT if use_oneshot else TWO_SHOT
     if launch_with_pdl:
         options |= PDL if trigger_completion_at_end else PDL | PDL_EARLY_TRIGGER

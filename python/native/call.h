@@ -64,7 +64,8 @@ op_tensor tensor_at(op_call *call, int index, const char *name);
 void require_dtype(op_call *call, const op_tensor *tensor, const op_tensor *like);
 
 // `tensor` as `rows` rows of `width`. If no row stride describes it, a dense copy stands in.
-op_rows rows_of(op_call *call, const op_tensor *tensor, size_t rows, size_t width, op_access access);
+op_rows rows_of(op_call *call, const op_tensor *tensor, size_t rows, size_t width,
+                op_access access);
 
 // The same for an input that has no stride in the library.
 const void *vector_of(op_call *call, const op_tensor *tensor, size_t count);

@@ -96,6 +96,6 @@ DEFINE_KERNEL(all_gather_rows, run, allsum_all_gather_rows, MOVES, OWNED_ROWS, O
 DEFINE_KERNEL(barrier, run_barrier, "TS")
 
 const named_kernel collective_kernels[] = {
-    KERNEL(all_reduce), KERNEL(reduce_scatter), KERNEL(reduce), KERNEL(all_gather),
-    KERNEL(broadcast), KERNEL(all_to_all), KERNEL(gather), KERNEL(scatter),
-    KERNEL(all_gather_rows), KERNEL(barrier), {NULL, NULL}};
+    KERNEL(all_reduce),      KERNEL(reduce_scatter), KERNEL(reduce), KERNEL(all_gather),
+    KERNEL(broadcast),       KERNEL(all_to_all),     KERNEL(gather), KERNEL(scatter),
+    KERNEL(all_gather_rows), KERNEL(barrier),        {NULL, NULL}};

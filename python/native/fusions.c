@@ -14,7 +14,10 @@ enum { TOP_K, INDICES, EXPERT_WEIGHTS, SHARED, ROUTED_SCALE };  // counted from 
 enum { MOE_OUTPUT, MOE_INPUT, MOE_GROUP, MOE_OPTIONS, MOE_EXPERTS };
 
 #define EXPERT_KINDS "NOOON"
-#define NORM_KINDS "OOOOTSN" "OONOONNN" "SSNO" EXPERT_KINDS
+#define NORM_KINDS \
+  "OOOOTSN"        \
+  "OONOONNN"       \
+  "SSNO" EXPERT_KINDS
 #define MOE_KINDS "TTSN" EXPERT_KINDS
 
 enum { NVFP4_GROUP = 16, SCALES_PER_WORD = 4, SWIZZLE_ROWS = 128 };
@@ -114,7 +117,7 @@ static void describe_column_major_scales(fusion *f, const op_tensor *scales, siz
 static void describe_scales(fusion *f, size_t rows) {
   allsum_quant *quant = &f->quant;
   op_tensor scales = tensor_at(&f->call, SCALES, "scales");
-  size_t group = quant->format == ALLSUM_NVFP4            ? NVFP4_GROUP
+  size_t group = quant->format == ALLSUM_NVFP4           ? NVFP4_GROUP
                  : quant->format == ALLSUM_FP8_PER_TOKEN ? f->args.hidden
                                                          : quant->group;
   if (quant->format == ALLSUM_FP8_STATIC || group == 0) return;  // the library refuses the latter
@@ -197,8 +200,8 @@ static void run_norm(torch_value *stack, const char *name, bool scatters) {
   size_t output_rows = scatters ? owned : f.args.tokens;
   f.norm = (allsum_norm)ALLSUM_NORM_INIT;
   f.norm.flags = is_sharded ? ALLSUM_NORM_SHARDED : 0;
-  describe_output(&f, OUTPUT, output_rows);
   describe_norm(&f, is_sharded ? owned : output_rows);
+  describe_output(&f, OUTPUT, output_rows);
   describe_quant(&f, output_rows);
   allsum_status status = ALLSUM_OK;
   if (!call->failed) {

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs the package as a user would, and runs its tests on the CPU, against tests/stand_in.c.
+# The last line counts the cases. ALLSUM_BAZEL_OPTIONS is passed on to Bazel.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+python=$(python/environment.sh)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+read -ra options <<<"${ALLSUM_BAZEL_OPTIONS:-}"
+./bazelw build --noshow_progress "${options[@]}" //python:libstand_in.so
+cp bazel-bin/python/libstand_in.so "$work"
+"$python" -m pip install --quiet --no-deps --no-build-isolation --target "$work/site" .
+
+tests=$PWD/python/tests
+cd "$work"
+export PYTHONPATH=$work/site ALLSUM_TEST_PROGRAMS=$work TORCHINDUCTOR_CACHE_DIR=$work/inductor
+"$python" -c 'import allsum' # with the real library, and no GPU
+
+suite() {
+  "$python" "$tests/run.py" --stand-in "$work/libstand_in.so" "$@" | tee -a counts
+}
+
+status=0
+suite test_ops test_communicator test_flashinfer test_rewrite test_compile test_overhead \
+  test_round_trip.Save || status=1
+suite test_round_trip.Load || status=1
+awk '/^[0-9]+ passed/ { passed += $1; failed += $3; skipped += $5 }
+     END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped }' counts
+exit $status

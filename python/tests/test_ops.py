@@ -1,0 +1,314 @@
+"""The operators, called eagerly."""
+
+import itertools
+
+import allsum
+import quantised
+import ranks
+import torch
+from allsum import Experts, Normed, Quant
+from ranks import device, inputs, noise, rank, rms_norm, size, total
+
+ops = torch.ops.allsum
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+LAST = size - 1
+
+STRIDED = {
+    "columns of a wider matrix": lambda x: x.new_zeros(len(x), 99)[:, 3 : 3 + x.size(1)].copy_(x),
+    "transposed": lambda x: x.t().contiguous().t(),
+    "every other element": lambda x: x.repeat_interleave(2, 1)[:, ::2],
+}
+
+
+class Collectives(ranks.Case):
+    def test_all_reduce_sums_every_dtype_and_shape(self) -> None:
+        shapes = [(), (7,), (3, 40), (2, 3, 8), (0, 8), (8, 0)]
+        for dtype, shape in itertools.product((*FLOATS, torch.int32, torch.int64), shapes):
+            with self.subTest(dtype=dtype, shape=shape):
+                xs = inputs(*shape, dtype=dtype)
+                mine = xs[rank].clone()
+                self.assert_same(self.comm.all_reduce(mine), total(xs))
+                self.assert_same(mine, xs[rank])
+                self.assertIs(self.comm.all_reduce(mine, out=mine), mine)
+                self.assert_same(mine, total(xs))
+
+    def test_other_reductions(self) -> None:
+        xs = inputs(5, 8, dtype=torch.int64)
+        stack = torch.stack(xs)
+        self.assert_same(self.comm.all_reduce(xs[rank], "min"), stack.amin(0))
+        self.assert_same(self.comm.all_reduce(xs[rank], "max"), stack.amax(0))
+        self.assert_same(self.comm.all_reduce(xs[rank], "product"), stack.prod(0))
+        average = stack.sum(0).div(size, rounding_mode="trunc")
+        self.assert_same(self.comm.all_reduce(xs[rank], "avg"), average)
+
+    def test_every_collective_in_every_layout(self) -> None:
+        comm, xs = self.comm, inputs(2 * size, 24)
+        own = slice(2 * rank, 2 * rank + 2)
+        cases = [
+            (comm.all_reduce, (), total(xs)),
+            (comm.reduce_scatter, (), total(xs)[own]),
+            (comm.reduce, (LAST,), total(xs)),
+            (comm.all_gather, (), torch.cat(xs)),
+            (comm.broadcast, (LAST,), xs[LAST]),
+            (comm.all_to_all, (), torch.cat([x[own] for x in xs])),
+            (comm.gather, (LAST,), torch.cat(xs)),
+            (comm.scatter, (LAST,), xs[LAST][own]),
+        ]
+        layouts = [torch.clone, *STRIDED.values()]
+        for (call, root, expected), turn in itertools.product(cases, range(len(layouts))):
+            with self.subTest(call=call.__name__, turn=turn):
+                layout = layouts[(turn + rank) % len(layouts)]  # ranks need not agree
+                result = call(layout(xs[rank]), *root)
+                out = call(layout(xs[rank]), *root, out=layout(torch.zeros_like(expected)))
+                receives = rank == LAST or call.__name__ not in ("reduce", "gather")
+                self.assert_same(result, expected if receives else torch.zeros_like(expected))
+                self.assert_same(out, result)
+
+    def test_strided_tensors_in_place(self) -> None:
+        xs = inputs(6, 24)
+        for name, layout in STRIDED.items():
+            with self.subTest(name):
+                mine = layout(xs[rank])
+                self.assert_same(self.comm.all_reduce(mine, out=mine), total(xs))
+
+    def test_expanded_and_sliced_inputs(self) -> None:
+        xs = inputs(4, 6, 8)
+        for view in (lambda x: x[0, :1].expand(5, 8), lambda x: x[:, :3], lambda x: x[:, 2:3]):
+            self.assert_same(self.comm.all_reduce(view(xs[rank])), view(total(xs)))
+
+    def test_gathers_in_place(self) -> None:
+        xs = inputs(10)
+        whole = xs[0].new_zeros(size, 10)
+        self.comm.all_gather(whole[rank].copy_(xs[rank]), out=whole)
+        self.assert_same(whole, torch.stack(xs))
+
+    def test_moves_any_dtype(self) -> None:
+        for dtype in (torch.bool, torch.int16, torch.float64):
+            xs = inputs(3, 5, dtype=dtype)
+            mine = STRIDED["columns of a wider matrix"](xs[rank])
+            self.assert_same(self.comm.all_gather(mine), torch.cat(xs))
+
+    def test_options_change_no_bits(self) -> None:
+        xs = inputs(16, 256)
+        for algorithm in (allsum.ONE_SHOT, allsum.TWO_SHOT):
+            for transfer in (allsum.PUSH, allsum.PULL, allsum.COPY_ENGINE):
+                options = algorithm | transfer | allsum.PDL
+                self.assert_same(self.comm.all_reduce(xs[rank], options=options), total(xs))
+
+    def test_compression(self) -> None:
+        xs = inputs(4, 64, dtype=torch.float32)
+        expected = total([x.bfloat16() for x in xs]).float()
+        self.assert_same(self.comm.all_reduce(xs[rank], options=allsum.COMPRESS_BF16), expected)
+
+    def test_zero_copy(self) -> None:
+        xs = inputs(16, 256)
+        shared = self.comm.empty((16, 256), torch.bfloat16).copy_(xs[rank])
+        options = allsum.ZERO_COPY | allsum.ZERO_COPY_OUTPUT | allsum.PULL | allsum.TWO_SHOT
+        self.assert_same(self.comm.all_reduce(shared, options=options), total(xs))
+        self.assert_same(self.comm.all_reduce(shared, out=shared, options=options), total(xs))
+
+    @ranks.needs_gpu
+    def test_a_barrier_waits_for_a_late_rank(self) -> None:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda._sleep(1)
+        self.comm.barrier()
+        start.record()
+        if rank == LAST:
+            torch.cuda._sleep(600_000_000)
+        self.comm.barrier()
+        end.record()
+        end.synchronize()
+        self.assertGreater(start.elapsed_time(end), 100)
+
+    @ranks.needs_gpu
+    def test_runs_on_the_current_stream(self) -> None:
+        xs = inputs(4, 64)
+        mine, out = torch.zeros_like(xs[0]), torch.zeros_like(xs[0])
+        ranks.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(100_000_000)
+            self.comm.all_reduce(mine.copy_(xs[rank]), out=out)
+        ranks.synchronize()
+        self.assert_same(out, total(xs))
+
+    @ranks.needs_gpu
+    def test_raw_graph_capture(self) -> None:
+        mine, residual, weight = noise(4, 256), noise(4, 256, seed=1), noise(256)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            transposed = self.comm.all_reduce(mine.t())
+            normed = self.comm.all_reduce_norm(mine, residual, weight)
+            self.comm.all_reduce(mine, out=mine)
+        for seed in range(3):
+            xs = inputs(4, 256, seed=seed)
+            mine.copy_(xs[rank])
+            graph.replay()
+            self.assert_same(mine, total(xs))
+            self.assert_same(transposed, total(xs).t())
+            self.assert_close(normed.output, rms_norm(total(xs) + residual, weight))
+            self.comm.check()
+
+
+class Fusions(ranks.Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.xs, self.residual, self.weight = inputs(5, 256), noise(5, 256), noise(256, seed=1)
+        self.new_residual = total(self.xs) + self.residual
+        self.normed = rms_norm(self.new_residual, self.weight)
+
+    def test_residual_and_norm(self) -> None:
+        for dtype in FLOATS:
+            xs, residual = inputs(2, 3, 72, dtype=dtype), noise(2, 3, 72, dtype=dtype)
+            weight = noise(72, dtype=dtype)
+            result = self.comm.all_reduce_norm(xs[rank], residual, weight, 0.5)
+            self.assert_same(result.residual, total(xs) + residual)
+            self.assert_close(result.output, rms_norm(total(xs) + residual, weight, 0.5))
+            self.assertEqual(result[2:], (None, None))
+
+    def test_in_place_and_strided(self) -> None:
+        xs, start, weight = inputs(5, 64), noise(5, 64), noise(64, 2)[:, 1]
+        for layout in (torch.clone, *STRIDED.values()):
+            x, residual = layout(xs[rank]), layout(start)
+            self.comm.all_reduce_norm(x, residual, weight, out=Normed(x, residual))
+            self.assert_same(residual, total(xs) + start)
+            self.assert_close(x, rms_norm(residual, weight))
+
+    def test_bias_pre_norm_and_fp32_weights_with_an_offset(self) -> None:
+        bias, weight = noise(256, seed=2), self.weight.float()
+        result = self.comm.all_reduce_norm(
+            self.xs[rank], None, weight, bias=bias, pre_weight=weight.flip(0), weight_offset=1
+        )
+        self.assert_close(result.residual, rms_norm(total(self.xs) + bias, 1 + weight.flip(0)))
+        self.assert_close(result.output, rms_norm(result.residual, 1 + weight))
+
+    def test_every_format_and_layout(self) -> None:
+        scale = torch.tensor(0.25, device=device)
+        layouts = ("row_major", "column_major", "swizzled_128x4")
+        for quant in (
+            Quant("fp8_static", scale=scale),
+            Quant("fp8_per_token"),
+            *(Quant("fp8_per_group", layout, 64) for layout in layouts[:2]),
+            *(Quant("fp8_per_group_ue8m0", layout, 32) for layout in layouts),
+            Quant("fp8_per_group_ue8m0", "column_major", 128),
+            *(Quant("nvfp4", layout, scale=scale * 64) for layout in layouts),
+        ):
+            with self.subTest(format=quant.format, layout=quant.layout):
+                result = self.comm.all_reduce_norm(
+                    self.xs[rank], self.residual, self.weight, quant=quant, keep_output=False
+                )
+                self.assertIsNone(result.output)
+                quantised.assert_stands_for(result.codes, result.scales, quant, self.normed)
+
+    def test_sharded_rows(self) -> None:
+        for tokens in (5, 1):
+            mine, own = self.xs[rank][:tokens], self.comm.owned_rows(tokens)
+            whole = self.comm.all_reduce_norm(mine, self.residual[:tokens], self.weight)
+            for scatter in (False, True):
+                result = self.comm.all_reduce_norm(
+                    mine, self.residual[own], self.weight, sharded=True, scatter=scatter
+                )
+                self.assert_same(result.output, whole.output[own] if scatter else whole.output)
+                self.assert_same(self.comm.all_gather_rows(result.residual, tokens), whole.residual)
+
+    def test_mixture_of_experts(self) -> None:
+        xs, shared = inputs(6, 64, dtype=torch.float32), noise(3, 64, dtype=torch.float32)
+        indices = torch.tensor([[5, 0], [-1, 2], [3, 3]], dtype=torch.int32, device=device)
+        weights = torch.tensor([[0.5, 2], [4, 1], [1, 0.25]], device=device)
+        experts = Experts(2, indices, weights, shared, 0.5)
+        factors = (weights * (indices >= 0))[..., None]
+        expected = total([(x[indices] * factors).sum(1) * 0.5 + shared for x in xs])
+        self.assert_close(self.comm.moe_all_reduce(xs[rank], experts), expected)
+        normed = self.comm.all_reduce_norm(xs[rank], experts=experts)
+        self.assert_close(normed.output, rms_norm(expected))
+        dense = self.comm.moe_all_reduce(xs[rank], Experts(2), out=torch.empty_like(shared))
+        self.assert_close(dense, total([x[:3] + x[3:] for x in xs]))
+
+
+class Registration(ranks.Case):
+    def test_opcheck(self) -> None:
+        x, name = inputs(2 * size, 128)[rank], self.comm.name
+        own, weight = x[self.comm.owned_rows(len(x))].clone(), noise(128)
+        plain = "all_reduce reduce_scatter reduce all_gather broadcast all_to_all gather scatter"
+        quant = {"format": "fp8_per_group", "layout": "column_major", "group_size": 64}
+        cases = [(op, (x, name, size), {}) for op in plain.split()] + [
+            ("all_gather_rows", (own, name, len(x)), {}),
+            ("barrier", (x, name), {}),
+            ("moe_all_reduce", (x, name), {"top_k": 2}),
+            ("all_reduce_norm", (x, name, 0, x.clone(), weight), quant),
+            ("reduce_scatter_norm", (x, name, 0, own, weight), quant),
+        ]
+        for op, args, kwargs in cases:
+            with self.subTest(op):
+                functional = getattr(ops, op).default
+                results = functional(*args, **kwargs)
+                outputs = results if isinstance(results, tuple) else (results,)
+                report = torch.library.opcheck(functional, args, kwargs)
+                self.assertEqual(set(report.values()), {"SUCCESS"})
+                # opcheck cannot compare FP8 arguments.
+                outputs = [t.view(torch.uint8) if t.itemsize == 1 else t for t in outputs]
+                out_args = args if op == "barrier" else (*outputs, *args)
+                report = torch.library.opcheck(getattr(ops, op + "_out").default, out_args, kwargs)
+                self.assertEqual(set(report.values()), {"SUCCESS"})
+
+    def test_gradients_are_refused(self) -> None:
+        x = noise(4, 8).requires_grad_()
+        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
+            self.comm.all_reduce(x).sum().backward()
+        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
+            self.comm.all_reduce_norm(noise(4, 8), x).output.sum().backward()
+        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
+            self.comm.all_reduce(x, out=noise(4, 8))
+
+    def test_autograd_notices_a_write_to_a_saved_tensor(self) -> None:
+        saved = noise(4, 8)
+        loss = (noise(4, 8).requires_grad_() * saved).sum()
+        self.comm.all_reduce(saved, out=saved)
+        with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
+            loss.backward()
+
+    def test_inference_mode(self) -> None:
+        with torch.inference_mode():
+            xs = inputs(4, 8)
+            expected = total(xs)
+            self.assert_same(self.comm.all_reduce(xs[rank]), expected)
+            self.assert_same(self.comm.all_reduce(xs[rank], out=xs[rank]), expected)
+
+    def test_bad_arguments_are_named(self) -> None:
+        comm, x = self.comm, noise(2 * size + 1, 64)
+        codes = torch.empty_like(x, dtype=torch.uint8)
+        per_token, per_group = Quant("fp8_per_token"), Quant("fp8_per_group", "column_major", 32)
+        cases = {
+            "no communicator is named 'other'": lambda: ops.all_reduce(x, "other"),
+            "op is 'mean', which is none of 'sum'": lambda: comm.all_reduce(x, "mean"),
+            "input must be float16": lambda: comm.all_reduce(x.double()),
+            "output must have the dtype of input": lambda: comm.all_reduce(x, out=x.float()),
+            "output has 64 elements": lambda: comm.all_reduce(x, out=x[0]),
+            "ranks cannot share": lambda: comm.reduce_scatter(x),
+            "size is 17": lambda: ops.all_gather(x, comm.name, 17),
+            "which is no rank": lambda: comm.broadcast(x, 1 << 32),
+            "more than one transfer": lambda: comm.all_reduce(x, options=allsum.PUSH | allsum.PULL),
+            "unknown bits": lambda: comm.all_reduce(x, options=1 << 20),
+            "weight has 8 elements": lambda: comm.all_reduce_norm(x, x, noise(8)),
+            "weight must be float32 or": lambda: comm.all_reduce_norm(x, x, x[0].half()),
+            "residual has 64 elements": lambda: comm.all_reduce_norm(x, x[0]),
+            "format is 'int4'": lambda: comm.all_reduce_norm(x, quant=Quant("int4")),
+            "top_k is 4": lambda: comm.moe_all_reduce(x, Experts(4)),
+            "indices must be int32": lambda: comm.moe_all_reduce(x, Experts(1, x[0].long())),
+            "scales has 1 elements": lambda: comm.all_reduce_norm(
+                x, quant=per_token, out=Normed(None, None, codes, x[0, :1].float())
+            ),
+            "scales must be a column-major": lambda: comm.all_reduce_norm(
+                x, quant=per_group, out=Normed(None, None, codes, x[:, :2].float())
+            ),
+        }
+        for message, call in cases.items():
+            with self.subTest(message), self.assertRaisesRegex(RuntimeError, message):
+                call()
+        self.assert_same(comm.all_reduce(x), total([x] * size))
+
+    @ranks.needs_gpu
+    def test_the_librarys_refusals_are_raised(self) -> None:
+        with self.assertRaisesRegex(RuntimeError, "root is 99"):
+            self.comm.broadcast(noise(4), 99)
+        with self.assertRaisesRegex(RuntimeError, "input is on the CPU"):
+            self.comm.all_reduce(noise(4).cpu())
