@@ -77,6 +77,26 @@ class Operators(Case):
         for actual, expected in zip(results, (total(xs), xs[0], torch.cat(xs)), strict=False):
             self.assert_same(actual, expected)
 
+    def test_fusions_with_a_dynamic_token_count(self) -> None:
+        def function(x: Tensor, residual: Tensor, weight: Tensor, _: Tensor) -> list[Tensor]:
+            comm, quant = self.comm, allsum.Quant("fp8_per_group", "column_major", 32)
+            owned = residual[comm.owned_rows(len(x))]
+            normed = comm.all_reduce_norm(x, owned, weight, quant=quant, sharded=True)
+            whole = comm.all_gather_rows(normed.residual, x.size(0))
+            return [normed.codes, normed.scales, whole, comm.moe_all_reduce(x, allsum.Experts(2))]
+
+        compiled = torch.compile(function, fullgraph=True, dynamic=True)
+        for tokens in (6, 10):
+            operands = graphs.operands(tokens)
+            for actual, expected in zip(compiled(*operands), function(*operands), strict=True):
+                self.assert_same(actual, expected)
+        self.assertEqual(counters["stats"]["unique_graphs"], 1)
+
+    def test_gradients_are_refused(self) -> None:
+        compiled = torch.compile(self.comm.all_reduce, fullgraph=True)
+        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
+            compiled(graphs.operands()[0].requires_grad_()).sum().backward()
+
     @ranks.needs_gpu
     def test_reduce_overhead(self) -> None:
         compiled = torch.compile(self.layer, fullgraph=True, mode="reduce-overhead")

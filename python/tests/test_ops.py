@@ -266,6 +266,13 @@ class Registration(ranks.Case):
         with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
             loss.backward()
 
+    def test_calls_keep_no_tensor_alive(self) -> None:
+        x, residual = noise(4, 8), noise(8, 4).t()
+        self.comm.all_reduce_norm(x, residual, out=Normed(x, residual))
+        with self.assertRaises(RuntimeError):
+            self.comm.all_reduce_norm(x, residual, noise(3), out=Normed(x, residual))
+        self.assertEqual((x._use_count(), residual._use_count()), (1, 1))
+
     def test_inference_mode(self) -> None:
         with torch.inference_mode():
             xs = inputs(4, 8)

@@ -58,6 +58,13 @@ class Rewrite(ranks.Case):
         self.assertEqual((static["format"], static["keep_output"]), ("fp8_static", False))
         self.assertEqual((per_token["format"], per_token["keep_output"]), ("fp8_per_token", True))
 
+    def test_fuses_in_a_decomposed_program(self) -> None:
+        operands = graphs.operands()
+        program = torch.export.export(Module(graphs.static_fp8), operands).run_decompositions()
+        allsum.rewrite(program)
+        self.assertEqual(graphs.calls(program.graph)[0].kwargs["format"], "fp8_static")
+        graphs.assert_near(program.module()(*operands), graphs.static_fp8(*operands))
+
     def test_fusion_can_be_turned_off(self) -> None:
         self.assertEqual(graphs.names(self.rewritten(graphs.llama, fuse=False)), ["all_reduce"])
 
