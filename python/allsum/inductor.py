@@ -46,6 +46,6 @@ def options(*, fuse: bool = True, cuda_graphs: bool = False) -> dict[str, Any]:
     """Inductor's settings for the graph pass. `cuda_graphs` is the mode "reduce-overhead"."""
     return {
         "post_grad_custom_pre_pass": _Rewrite(fuse=fuse),
-        "reorder_for_locality": False,  # it moves a collective to its first reader
+        "reorder_for_locality": False,  # it may put another collective between a sum and its norm
         "triton.cudagraphs": cuda_graphs,
     }
