@@ -1,0 +1,52 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+# A program also links allsum, and a definition of libraries.h.
+cc_library(
+    name = "logic",
+    srcs = glob(
+        ["*.c"],
+        exclude = ["libraries.c"],
+    ),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//include:allsum_h",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
+)
+
+# Empty. Linking to it records a need for NCCL, with no NCCL at hand.
+cc_binary(
+    name = "libnccl.so.2",
+    linkopts = ["-Wl,-soname,libnccl.so.2"],
+    linkshared = True,
+    visibility = ["//visibility:private"],
+)
+
+# The first needs NCCL, so that dlsym on its handle finds the calls that it does not define. The
+# second must not, or it would load the system's NCCL in place of the program's own.
+[cc_binary(
+    name = name,
+    srcs = ["libraries.c"],
+    additional_linker_inputs = ["exports.map"] + needed,
+    linkopts = [
+        "-Wl,--version-script=$(location exports.map)",
+        "-Wl,-soname," + name,
+        "-Wl,-z,defs,-z,nodelete",
+        "-ldl",
+        "-pthread",
+    ] + ["-Wl,--push-state,--no-as-needed,$(location %s),--pop-state" % file for file in needed],
+    linkshared = True,
+    deps = [
+        ":logic",
+        "//:shared",
+    ],
+) for name, needed in [
+    (
+        "liballsum_nccl.so",
+        [":libnccl.so.2"],
+    ),
+    ("liballsum_nccl_preload.so", []),
+]]

@@ -1,0 +1,94 @@
+#include "csrc/nccl_shim/attach.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "csrc/nccl_shim/real.h"
+#include "csrc/nccl_shim/report.h"
+
+static nccl_result leave_to_nccl(const front_comm *comm, bool is_surprise, const char *reason) {
+  if (comm->settings.logs || (is_surprise && comm->rank == 0)) {
+    front_say("rank %d of %d: NCCL serves every call: %s", comm->rank, comm->size, reason);
+  }
+  return NCCL_SUCCESS;
+}
+
+static const char *describe_limit(uint64_t bytes, char text[32]) {
+  (void)snprintf(text, 32, "up to %" PRIu64 " bytes", bytes);
+  return bytes == UINT64_MAX ? "of any size" : text;
+}
+
+static void set_limits(front_comm *comm, bool has_multicast) {
+  allsum_info info = ALLSUM_INFO_INIT;
+  allsum_comm_info(comm->allsum, &info);
+  bool has_profile = strstr(info.tuning, "profile") != NULL;
+  comm->limits = front_choose_limits(&comm->settings, has_multicast, has_profile);
+  if (!comm->settings.logs) return;
+  front_say("rank %d of %d: allsum serves reductions %s and moves %s (%s)", comm->rank, comm->size,
+            describe_limit(comm->limits.reduced, (char[32]){0}),
+            describe_limit(comm->limits.moved, (char[32]){0}), comm->limits.reason);
+}
+
+static nccl_result open_order(front_comm *comm) {
+  CUcontext popped = NULL;
+  FRONT_TRY(FRONT_CU(DevicePrimaryCtxRetain, &comm->context, comm->device));
+  FRONT_TRY(FRONT_CU(CtxPushCurrent, comm->context));
+  nccl_result result = front_open_order(&comm->order, comm->settings.orders_graphs);
+  front_cu.CtxPopCurrent(&popped);
+  return result;
+}
+
+static nccl_result make_twin(front_comm *comm, bool has_multicast) {
+  char path[FRONT_PATH_BYTES];
+  front_path_of(comm->identity, path);
+  allsum_config config = front_allsum_config(comm->device);
+  allsum_comm *twin = NULL;
+  allsum_status status = allsum_comm_init_path(&twin, comm->rank, comm->size, path, &config);
+  if (status == ALLSUM_ERROR_ARGUMENT || status == ALLSUM_ERROR_MISMATCH) {
+    return front_fail(front_result_of(status), "%s", allsum_last_error());
+  }
+  if (status != ALLSUM_OK) return leave_to_nccl(comm, true, allsum_last_error());
+  comm->allsum = twin;
+  set_limits(comm, has_multicast);
+  nccl_result result = open_order(comm);
+  if (result != NCCL_SUCCESS) allsum_comm_abort(twin);  // or the peers would wait for this rank
+  return result;
+}
+
+nccl_result front_attach(front_comm *comm, front_attendance attendance) {
+  const front_settings *settings = &comm->settings;
+  comm->identity = attendance.identity;
+  FRONT_TRY(front_nccl.CommCount(comm->handle, &comm->size));
+  FRONT_TRY(front_nccl.CommUserRank(comm->handle, &comm->rank));
+  FRONT_TRY(front_nccl.CommCuDevice(comm->handle, &comm->device));
+  if (comm->size == 1) return leave_to_nccl(comm, false, "there is one rank");
+  if (attendance.present != comm->size) {
+    return leave_to_nccl(comm, settings->is_batch_invariant,
+                         "not all ranks have the front end, this user and this /dev/shm");
+  }
+  if (!attendance.settings_agree) {
+    return front_fail(NCCL_INVALID_USAGE,
+                      "rank %d of %d: ALLSUM_NCCL_MAX_SIZE or batch invariance differs between the "
+                      "ranks, or one has a setting that cannot be read",
+                      comm->rank, comm->size);
+  }
+  if (comm->size > ALLSUM_MAX_RANKS) {
+    return leave_to_nccl(comm, settings->is_batch_invariant, "there are too many ranks");
+  }
+  if (front_choose_limits(settings, false, false).reduced == 0) {
+    return leave_to_nccl(comm, false, "ALLSUM_NCCL_MAX_SIZE is 0");
+  }
+  return make_twin(comm, attendance.has_multicast);
+}
+
+void front_detach(front_comm *comm) {
+  if (comm->context && front_cu.CtxPushCurrent(comm->context) == CUDA_SUCCESS) {
+    CUcontext popped = NULL;
+    front_cu.CtxSynchronize();  // NCCL lets queued calls finish, where allsum would cut them short
+    front_close_order(&comm->order);
+    front_cu.CtxPopCurrent(&popped);
+  }
+  allsum_comm_destroy(comm->allsum);
+  if (comm->context) front_cu.DevicePrimaryCtxRelease(comm->device);
+}

@@ -1,0 +1,14 @@
+// Gives an NCCL communicator its allsum twin, and takes it away.
+#ifndef ALLSUM_NCCL_SHIM_ATTACH_H
+#define ALLSUM_NCCL_SHIM_ATTACH_H
+
+#include "csrc/nccl_shim/comm.h"
+
+// Collective and blocking, once NCCL's init has ended. Where allsum cannot serve the ranks, none
+// gets a twin. Only a bad setting is an error.
+nccl_result front_attach(front_comm *comm, front_attendance attendance);
+
+// Waits for the device.
+void front_detach(front_comm *comm);
+
+#endif  // ALLSUM_NCCL_SHIM_ATTACH_H

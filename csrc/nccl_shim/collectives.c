@@ -1,0 +1,108 @@
+// The collectives that allsum may serve, and the choice. It rests on the type, the operation and
+// the count, which NCCL requires to be the same on all ranks, and never on a pointer or a stream.
+//
+// Those with a root stay with NCCL, where a sender may run ahead; in allsum it would wait.
+#include "csrc/nccl_shim/group.h"
+#include "csrc/nccl_shim/real.h"
+
+typedef struct {
+  front_collective collective;
+  const void *input;
+  void *output;
+  size_t count;
+  nccl_type type;
+  nccl_op op;
+  CUstream stream;
+} request;
+
+static const struct {
+  size_t bytes;
+  allsum_dtype reduced_as;  // 0 if allsum cannot
+} types[NCCL_TYPES] = {[NCCL_INT8] = {1, 0},
+                       [NCCL_UINT8] = {1, 0},
+                       [NCCL_INT32] = {4, ALLSUM_INT32},
+                       [NCCL_UINT32] = {4, 0},
+                       [NCCL_INT64] = {8, ALLSUM_INT64},
+                       [NCCL_UINT64] = {8, 0},
+                       [NCCL_FLOAT16] = {2, ALLSUM_FLOAT16},
+                       [NCCL_FLOAT32] = {4, ALLSUM_FLOAT32},
+                       [NCCL_FLOAT64] = {8, 0},
+                       [NCCL_BFLOAT16] = {2, ALLSUM_BFLOAT16},
+                       [NCCL_FLOAT8_E4M3] = {1, 0},
+                       [NCCL_FLOAT8_E5M2] = {1, 0}};
+
+static const allsum_op ops[NCCL_OPS] = {[NCCL_SUM] = ALLSUM_SUM,
+                                        [NCCL_PROD] = ALLSUM_PROD,
+                                        [NCCL_MAX] = ALLSUM_MAX,
+                                        [NCCL_MIN] = ALLSUM_MIN,
+                                        [NCCL_AVG] = ALLSUM_AVG};
+
+static bool reduces(const request *r) {
+  return r->collective == FRONT_ALL_REDUCE || r->collective == FRONT_REDUCE_SCATTER;
+}
+
+static bool suits_allsum(const front_comm *comm, const request *r) {
+  if (!comm->allsum || comm->is_revoked || (unsigned)r->type >= NCCL_TYPES) return false;
+  if (reduces(r) && ((unsigned)r->op >= NCCL_OPS || !types[r->type].reduced_as)) return false;
+  size_t parts = r->collective == FRONT_ALL_REDUCE ? 1 : (size_t)comm->size;
+  uint64_t limit = reduces(r) ? comm->limits.reduced : comm->limits.moved;
+  return r->count > 0 && r->count <= limit / (parts * types[r->type].bytes);
+}
+
+static nccl_result serve(front_comm *comm, const request *r) {
+  front_call call = {r->collective, ALLSUM_ARGS_INIT, r->stream};
+  call.args.input = r->input;
+  call.args.output = r->output;
+  call.args.dtype = reduces(r) ? types[r->type].reduced_as : ALLSUM_BYTE;
+  call.args.hidden = reduces(r) ? r->count : r->count * types[r->type].bytes;
+  call.args.op = ops[r->op];
+  return front_is_in_group() ? front_defer(comm, &call) : front_launch(comm, &call);
+}
+
+// Returns false if the call is NCCL's.
+static bool take(nccl_comm handle, request r, nccl_result *result) {
+  front_comm *comm = front_acquire_settled(handle);
+  if (!comm) return false;
+  *result = comm->refusal;
+  bool is_taken = *result != NCCL_SUCCESS || suits_allsum(comm, &r);
+  if (!is_taken) comm->forwarded[r.collective]++;
+  if (is_taken && *result == NCCL_SUCCESS) *result = serve(comm, &r);
+  front_release(comm);
+  return is_taken;
+}
+
+nccl_result ncclAllReduce(const void *input, void *output, size_t count, nccl_type type, nccl_op op,
+                          nccl_comm handle, allsum_stream stream) {
+  FRONT_REQUIRE(AllReduce);
+  nccl_result result = NCCL_SUCCESS;
+  request r = {FRONT_ALL_REDUCE, input, output, count, type, op, stream};
+  if (take(handle, r, &result)) return result;
+  return front_nccl.AllReduce(input, output, count, type, op, handle, stream);
+}
+
+nccl_result ncclReduceScatter(const void *input, void *output, size_t count, nccl_type type,
+                              nccl_op op, nccl_comm handle, allsum_stream stream) {
+  FRONT_REQUIRE(ReduceScatter);
+  nccl_result result = NCCL_SUCCESS;
+  request r = {FRONT_REDUCE_SCATTER, input, output, count, type, op, stream};
+  if (take(handle, r, &result)) return result;
+  return front_nccl.ReduceScatter(input, output, count, type, op, handle, stream);
+}
+
+nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_type type,
+                          nccl_comm handle, allsum_stream stream) {
+  FRONT_REQUIRE(AllGather);
+  nccl_result result = NCCL_SUCCESS;
+  request r = {FRONT_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
+  if (take(handle, r, &result)) return result;
+  return front_nccl.AllGather(input, output, count, type, handle, stream);
+}
+
+nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
+                         nccl_comm handle, allsum_stream stream) {
+  FRONT_REQUIRE(AlltoAll);
+  nccl_result result = NCCL_SUCCESS;
+  request r = {FRONT_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
+  if (take(handle, r, &result)) return result;
+  return front_nccl.AlltoAll(input, output, count, type, handle, stream);
+}

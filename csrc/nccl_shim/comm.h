@@ -1,0 +1,71 @@
+// What the front end keeps beside each NCCL communicator, whose handle stays NCCL's own.
+#ifndef ALLSUM_NCCL_SHIM_COMM_H
+#define ALLSUM_NCCL_SHIM_COMM_H
+
+#include <stdatomic.h>
+
+#include "csrc/nccl_shim/order.h"
+#include "csrc/nccl_shim/roll.h"
+#include "csrc/nccl_shim/size_limits.h"
+
+typedef enum {
+  FRONT_ALL_REDUCE,
+  FRONT_REDUCE_SCATTER,
+  FRONT_ALL_GATHER,
+  FRONT_ALL_TO_ALL,
+  FRONT_COLLECTIVES,
+} front_collective;
+
+// Where NCCL puts a child's handle, which it may do as late as during the parent's abort.
+typedef struct front_slot {
+  struct front_slot *next;
+  nccl_comm handle;
+} front_slot;
+
+typedef struct front_comm {
+  struct front_comm *next;  // in the one list that it is in
+  nccl_comm handle;
+  front_settings settings;
+  atomic_int users;            // threads that are in a call on it
+  atomic_bool is_settled;      // its init has ended
+  atomic_int unborn_children;  // of splits that do not block
+  atomic_bool is_ending;       // destroy or abort has begun
+  atomic_bool is_revoked;
+  bool is_aborted;
+
+  // Final once it has settled.
+  nccl_result refusal;  // of its settings
+  uint64_t identity;
+  int rank, size, device;
+  _Atomic(allsum_comm *) allsum;  // NULL if NCCL serves everything
+  CUcontext context;
+  front_limits limits;
+
+  front_order order;
+  uint64_t splits;
+  front_slot *slots;
+  _Atomic uint64_t served[FRONT_COLLECTIVES], forwarded[FRONT_COLLECTIVES];
+} front_comm;
+
+void front_register(front_comm *comm);
+
+// Both give NULL for a communicator that was not made through the front end.
+front_comm *front_acquire(nccl_comm handle);
+front_comm *front_unregister(nccl_comm handle);
+
+// Also waits for its init, so that a program that fails to cannot make the ranks choose
+// differently.
+front_comm *front_acquire_settled(nccl_comm handle);
+
+// NULL is accepted.
+void front_release(front_comm *comm);
+
+// Whether any registered communicator is on `device`, or has yet to say where it is.
+bool front_is_device_in_use(int device);
+
+void front_log_counters(const front_comm *comm);
+
+// One step of a wait that lasts as long as an init or an abort does.
+void front_pause(void);
+
+#endif  // ALLSUM_NCCL_SHIM_COMM_H

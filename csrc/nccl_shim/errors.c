@@ -1,0 +1,46 @@
+// The calls by which a program asks what went wrong.
+#include <stdio.h>
+
+#include "csrc/nccl_shim/comm.h"
+#include "csrc/nccl_shim/libraries.h"
+#include "csrc/nccl_shim/real.h"
+#include "csrc/nccl_shim/report.h"
+
+static nccl_result state_of(front_comm *comm) {
+  if (!comm->is_settled || comm->unborn_children) return NCCL_IN_PROGRESS;
+  if (comm->refusal != NCCL_SUCCESS) return comm->refusal;
+  if (!comm->allsum || comm->is_revoked) return NCCL_SUCCESS;
+  allsum_failure failure = ALLSUM_FAILURE_INIT;
+  allsum_status status = allsum_comm_status(comm->allsum, &failure);
+  // Programs abort as a way to shut down. A peer's abort is an error once it stops a call.
+  if (status == ALLSUM_OK || (status == ALLSUM_ERROR_ABORTED && failure.call == 0)) {
+    return NCCL_SUCCESS;
+  }
+  return front_fail(front_result_of(status), "%s", allsum_last_error());
+}
+
+nccl_result ncclCommGetAsyncError(nccl_comm handle, nccl_result *state) {
+  FRONT_REQUIRE(CommGetAsyncError);
+  // NCCL opens most of its calls with this one, and would refuse them on allsum's account.
+  if (front_is_nccl_code(__builtin_return_address(0))) {
+    return front_nccl.CommGetAsyncError(handle, state);
+  }
+  nccl_result result = front_poll_nccl(handle, state);
+  if (result != NCCL_SUCCESS || *state != NCCL_SUCCESS) return result;
+  front_comm *comm = front_acquire(handle);
+  if (comm) *state = state_of(comm);
+  front_release(comm);
+  return NCCL_SUCCESS;
+}
+
+// Neither text says how old it is, so both are given.
+const char *ncclGetLastError(nccl_comm handle) {
+  static _Thread_local char both[3 * FRONT_TEXT_BYTES];
+  char ours[FRONT_TEXT_BYTES];
+  front_latest_failure(ours);
+  bool can_ask = front_find_nccl() && front_nccl.GetLastError;
+  const char *theirs = can_ask ? front_nccl.GetLastError(handle) : "";
+  if (!*ours) return theirs;
+  (void)snprintf(both, sizeof both, "allsum: %s%s%s", ours, *theirs ? "; NCCL: " : "", theirs);
+  return both;
+}

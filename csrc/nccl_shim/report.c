@@ -1,0 +1,58 @@
+#include "csrc/nccl_shim/report.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
+static char latest_failure[FRONT_TEXT_BYTES];
+
+void front_say(const char *format, ...) {
+  char line[FRONT_TEXT_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(line, sizeof line, format, arguments);
+  va_end(arguments);
+  (void)fprintf(stderr, "allsum-nccl: %s\n", line);
+}
+
+// A watchdog meets the same failure at every poll, so a repeat is not printed.
+nccl_result front_fail(nccl_result result, const char *format, ...) {
+  char text[FRONT_TEXT_BYTES] = "";
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  pthread_mutex_lock(&failure_lock);
+  if (strcmp(text, latest_failure) != 0) front_say("%s", text);
+  memcpy(latest_failure, text, sizeof text);
+  pthread_mutex_unlock(&failure_lock);
+  return result;
+}
+
+void front_latest_failure(char text[FRONT_TEXT_BYTES]) {
+  pthread_mutex_lock(&failure_lock);
+  memcpy(text, latest_failure, sizeof latest_failure);
+  pthread_mutex_unlock(&failure_lock);
+}
+
+nccl_result front_result_of(allsum_status status) {
+  switch (status) {
+    case ALLSUM_OK:
+      return NCCL_SUCCESS;
+    case ALLSUM_ERROR_ARGUMENT:
+      return NCCL_INVALID_ARGUMENT;
+    case ALLSUM_ERROR_CUDA:
+      return NCCL_CUDA_ERROR;
+    case ALLSUM_ERROR_MISMATCH:
+    case ALLSUM_ERROR_OVERLAP:
+      return NCCL_INVALID_USAGE;
+    case ALLSUM_ERROR_TIMEOUT:
+    case ALLSUM_ERROR_ABORTED:
+    case ALLSUM_ERROR_RANK_LOST:
+      return NCCL_REMOTE_ERROR;
+    default:
+      return NCCL_SYSTEM_ERROR;
+  }
+}

@@ -1,0 +1,79 @@
+#include "csrc/nccl_shim/roll.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "csrc/nccl_shim/driver.h"
+
+// Ranks of different versions may meet here, so this layout is frozen.
+typedef struct {
+  uint64_t random;
+  uint64_t max_bytes;
+  uint16_t has_max_bytes;
+  uint16_t is_batch_invariant;
+  uint16_t has_settings;
+  uint16_t has_multicast;
+} entry;
+
+// FNV-1a.
+uint64_t front_extend_key(uint64_t key, const void *bytes, size_t count) {
+  for (size_t i = 0; i < count; i++) key = (key ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3;
+  return key;
+}
+
+// allsum needs this folder to be shared in any case.
+void front_path_of(uint64_t key, char path[FRONT_PATH_BYTES]) {
+  (void)snprintf(path, FRONT_PATH_BYTES, "/dev/shm/allsum-nccl-%u-%016" PRIx64, geteuid(), key);
+}
+
+static bool is_private(int fd) {
+  struct stat file;
+  return fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
+         !(file.st_mode & (S_IRWXG | S_IRWXO));
+}
+
+void front_sign_roll(front_roll *roll, uint64_t key, const front_settings *settings) {
+  roll->fd = -1;
+  if (!front_load_driver()) return;
+  entry mine = {.has_settings = settings != NULL, .has_multicast = front_has_multicast()};
+  if (settings) {
+    mine.max_bytes = settings->max_bytes;
+    mine.has_max_bytes = settings->has_max_bytes;
+    mine.is_batch_invariant = settings->is_batch_invariant;
+  }
+  front_path_of(key, roll->path);
+  int fd = open(roll->path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+  if (fd < 0) return;
+  if (is_private(fd) && getentropy(&mine.random, sizeof mine.random) == 0 &&
+      write(fd, &mine, sizeof mine) == sizeof mine) {
+    roll->fd = fd;
+  } else {
+    close(fd);
+  }
+}
+
+static bool agree(const entry *a, const entry *b) {
+  return a->has_settings && b->has_settings && a->max_bytes == b->max_bytes &&
+         a->has_max_bytes == b->has_max_bytes && a->is_batch_invariant == b->is_batch_invariant;
+}
+
+front_attendance front_call_roll(front_roll *roll) {
+  front_attendance found = {.settings_agree = true};
+  if (roll->fd < 0) return found;
+  entry first = {0};
+  entry next;
+  while (pread(roll->fd, &next, sizeof next, found.present * (off_t)sizeof next) == sizeof next) {
+    if (found.present++ == 0) first = next;
+    found.identity = front_extend_key(found.identity, &next, sizeof next);
+    found.has_multicast |= next.has_multicast;
+    found.settings_agree &= agree(&first, &next);
+  }
+  unlink(roll->path);  // the others have it open
+  close(roll->fd);
+  roll->fd = -1;
+  return found;
+}
