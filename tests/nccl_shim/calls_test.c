@@ -1,0 +1,143 @@
+// Collectives, groups, streams and graphs, on either back end.
+#include <stdlib.h>
+
+#include "tests/nccl_shim/fixture.h"
+
+enum { SMALL = 700, LARGE = 2000 };  // elements, either side of the limit below
+
+static ncclComm_t connect_with_limit(rig_rank *self) {
+  setenv("ALLSUM_NCCL_MAX_SIZE", "6 KiB", 1);
+  return connect_ranks(self);
+}
+
+static void check_operations(rig_rank *self, ncclComm_t comm) {
+  static const struct {
+    ncclRedOp_t op;
+    int64_t result;
+  } cases[] = {{ncclSum, 4}, {ncclProd, -21}, {ncclMax, 7}, {ncclMin, -3}, {ncclAvg, 2}};
+  int64_t *tensor = rig_alloc(sizeof *tensor);
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    int64_t value = self->rank ? 7 : -3;
+    rig_upload(tensor, &value, sizeof value, self->stream);
+    NCCL(ncclAllReduce(tensor, tensor, 1, ncclInt64, cases[i].op, comm, self->stream));
+    rig_download(&value, tensor, sizeof value, self->stream);
+    CHECKF(value == cases[i].result, "operation %d gave %ld", cases[i].op, value);
+  }
+}
+
+// 1 + 2, which comes out otherwise if the bits are taken for another type's.
+static void check_types(rig_rank *self, ncclComm_t comm) {
+  static const struct {
+    ncclDataType_t type;
+    uint32_t terms[2], sum;
+  } cases[] = {{ncclFloat16, {0x3C00, 0x4000}, 0x4200},
+               {ncclBfloat16, {0x3F80, 0x4000}, 0x4040},
+               {ncclInt32, {0x3F800000, 0x40000000}, 0x7F800000}};
+  uint32_t *tensor = rig_alloc(sizeof *tensor);
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    uint32_t bits = cases[i].terms[self->rank];
+    rig_upload(tensor, &bits, sizeof bits, self->stream);
+    NCCL(ncclAllReduce(tensor, tensor, 1, cases[i].type, ncclSum, comm, self->stream));
+    rig_download(&bits, tensor, sizeof bits, self->stream);
+    CHECKF(bits == cases[i].sum, "type %d gave %#x", cases[i].type, bits);
+  }
+}
+
+static void check_parts(rig_rank *self, ncclComm_t comm) {
+  CUstream stream = self->stream;
+  float factor = (float)self->rank + 1;
+  float *input = ramp(2 * SMALL, factor, stream);
+  float *output = ramp(2 * SMALL, 0, stream);
+  NCCL(ncclReduceScatter(input, output, SMALL, ncclFloat32, ncclSum, comm, stream));
+  check_ramp(output, SMALL, 3, stream);
+  NCCL(ncclAllGather(input, output, SMALL / 2, ncclFloat64, comm, stream));
+  check_ramp(output, SMALL, 1, stream);
+  check_ramp(output + SMALL, SMALL, 2, stream);
+  input = ramp(2 * SMALL, 10 * factor, stream);
+  NCCL(ncclAlltoAll(input, output, SMALL, ncclFloat32, comm, stream));
+  check_ramp(output, SMALL, 10, stream);
+  check_ramp(output + SMALL, SMALL, 20, stream);
+}
+
+NCCL_TEST(calls, small_ones_are_served_and_the_rest_forwarded, 2) {
+  ncclComm_t comm = connect_with_limit(self);
+  check_sum(comm, 1536, self->stream);
+  check_forwarded_sum(comm, 1537, self->stream);
+  check_operations(self, comm);
+  check_types(self, comm);
+  check_parts(self, comm);
+  float *tensor = ramp(2 * LARGE, 1, self->stream);
+  NCCL(ncclAllReduce(tensor, tensor, 8, ncclFloat64, ncclSum, comm, self->stream));
+  NCCL(ncclAllReduce(tensor, tensor, 0, ncclFloat32, ncclSum, comm, self->stream));
+  NCCL(ncclAllGather(tensor + self->rank * 769, tensor, 769, ncclFloat32, comm, self->stream));
+  finish(comm, self->stream);
+  destroy_and_expect(comm, "all_reduce 9/3, reduce_scatter 1/0, all_gather 1/1, all_to_all 1/0");
+}
+
+NCCL_TEST(calls, a_group_launches_both_kinds_at_its_outermost_end, 2) {
+  ncclComm_t comm = connect_with_limit(self);
+  CUstream stream = self->stream;
+  float factor = (float)self->rank + 1;
+  float *small = ramp(SMALL, factor, stream);
+  float *large = ramp(LARGE, factor, stream);
+  NCCL(ncclGroupStart());
+  NCCL(ncclAllReduce(large, large, LARGE, ncclFloat32, ncclSum, comm, stream));
+  NCCL(ncclGroupStart());
+  for (int i = 0; i < 3; i++) {
+    NCCL(ncclAllReduce(small, small, SMALL, ncclFloat32, ncclSum, comm, stream));
+  }
+  NCCL(ncclGroupEnd());
+  check_ramp(small, SMALL, factor, stream);
+  NCCL(ncclGroupEnd());
+  finish(comm, stream);
+  check_ramp(small, SMALL, 12, stream);
+  check_ramp(large, LARGE, rig_is_simulated() ? factor : 3, stream);
+  destroy_and_expect(comm, "all_reduce 3/1");
+}
+
+static void double_up(ncclComm_t comm, float *tensor, CUstream stream) {
+  NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, stream));
+}
+
+static CUgraphExec capture_two_branches(ncclComm_t comm, float *tensor, CUstream trunk,
+                                        CUstream branch) {
+  CUevent event = NULL;
+  RIG_CU(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  rig_begin_capture(trunk);
+  RIG_CU(EventRecord, event, trunk);
+  RIG_CU(StreamWaitEvent, branch, event, 0);
+  double_up(comm, tensor, trunk);
+  double_up(comm, tensor, branch);
+  double_up(comm, tensor, trunk);
+  RIG_CU(EventRecord, event, branch);
+  RIG_CU(StreamWaitEvent, trunk, event, 0);
+  return rig_end_capture(trunk);
+}
+
+// Nothing but the communicator orders these calls. Rank 1 is late, so rank 0's would all overlap.
+NCCL_TEST(calls, streams_branches_and_graphs_keep_their_order, 2) {
+  ncclComm_t comm = connect_ranks(self);
+  CUstream streams[] = {self->stream, rig_stream(), rig_stream()};
+  float *tensor = ramp(SMALL, 1, streams[0]);
+  CUgraphExec forked = capture_two_branches(comm, tensor, streams[0], streams[1]);
+  rig_begin_capture(streams[1]);
+  double_up(comm, tensor, streams[1]);
+  double_up(comm, tensor, streams[1]);
+  CUgraphExec straight = rig_end_capture(streams[1]);
+  check_ramp(tensor, SMALL, 1, streams[0]);
+  rig_barrier(self);
+  if (self->rank == 1) rig_sleep(0.05);
+  for (int round = 0; round < 2; round++) {
+    double_up(comm, tensor, streams[2]);
+    RIG_CU(GraphLaunch, forked, streams[0]);
+    RIG_CU(GraphLaunch, straight, streams[1]);
+    double_up(comm, tensor, streams[2]);
+    double_up(comm, tensor, streams[0]);
+  }
+  for (size_t i = 0; i < COUNT(streams); i++) finish(comm, streams[i]);
+  NCCL(final_state(comm));
+  check_ramp(tensor, SMALL, 1 << 16, streams[0]);
+  RIG_CU(GraphExecDestroy, forked);
+  RIG_CU(GraphExecDestroy, straight);
+  destroy_and_expect(comm, "all_reduce 11/0");
+}

@@ -1,0 +1,169 @@
+// Which communicators and sizes allsum serves, on the simulator.
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/nccl_shim/fixture.h"
+#include "tests/nccl_shim/simulated_backend.h"
+#include "tests/nccl_shim/stand_in.h"
+#include "tests/sim/sim.h"
+
+enum { SMALL = 700, MIB = 1 << 20 };
+
+static ncclComm_t connect_and_expect(rig_rank *self, ncclResult_t wanted, const char *words) {
+  ncclComm_t comm = NULL;
+  ncclUniqueId id = shared_id(self);
+  start_listening();
+  ncclResult_t result = ncclCommInitRank(&comm, self->size, id, self->rank);
+  const char *heard = stop_listening();
+  CHECK_NCCL(result, wanted);
+  CHECKF(strstr(heard, words), "the log lacks \"%s\"", words);
+  return comm;
+}
+
+// allsum would refuse these NULL tensors, which the stand-in never reads.
+static bool is_served(ncclComm_t comm, size_t bytes, CUstream stream) {
+  int before = stand_in.collectives;
+  ncclResult_t result = ncclAllReduce(NULL, NULL, bytes / 4, ncclFloat32, ncclSum, comm, stream);
+  CHECK((result == ncclInvalidArgument) == (stand_in.collectives == before));
+  return result == ncclInvalidArgument;
+}
+
+static void expect_limit(rig_rank *self, size_t bytes, const char *reason) {
+  ncclComm_t comm = connect_and_expect(self, ncclSuccess, reason);
+  CHECK(is_served(comm, bytes ? bytes : 1024 * MIB, self->stream));
+  CHECK(!bytes || !is_served(comm, bytes + 4, self->stream));
+  NCCL(ncclCommDestroy(comm));
+}
+
+NCCL_TEST(choice, multicast_on_any_rank_lowers_the_limit, 2) {
+  expect_limit(self, 16 * MIB, "(no multicast)");
+  simulated_driver.has_multicast = self->rank == 1;
+  expect_limit(self, 2 * MIB, "(multicast)");
+  setenv("ALLSUM_NCCL_MAX_SIZE", self->rank ? " 5 MiB" : "5120k", 1);
+  expect_limit(self, 5 * MIB, "(ALLSUM_NCCL_MAX_SIZE)");
+  setenv("ALLSUM_NCCL_MAX_SIZE", "Max", 1);
+  expect_limit(self, 0, "moves of any size");
+}
+
+NCCL_TEST(choice, batch_invariance_lifts_the_limit_of_reductions, 2) {
+  const char *variables[] = {"ALLSUM_BATCH_INVARIANT", "VLLM_BATCH_INVARIANT",
+                             "SGLANG_ENABLE_DETERMINISTIC_INFERENCE"};
+  simulated_driver.has_multicast = true;
+  for (size_t i = 0; i < COUNT(variables); i++) {
+    setenv(variables[i], "1", 1);
+    expect_limit(self, 0, "of any size and moves up to 2097152 bytes (batch invariance)");
+    unsetenv(variables[i]);
+  }
+}
+
+static void use_profile(int ranks) {
+  char path[PATH_MAX];
+  (void)snprintf(path, sizeof path, "%s/profile", test_folder());
+  FILE *file = fopen(path, "w");
+  CHECK(file);
+  (void)fprintf(file, "allsum-profile 1\n%d all_reduce two_shot pull max\n", ranks);
+  CHECK(fclose(file) == 0);
+  setenv("ALLSUM_PROFILE", path, 1);
+}
+
+NCCL_TEST(choice, so_does_a_profile_for_that_many_ranks, 2) {
+  simulated_driver.has_multicast = true;
+  use_profile(4);
+  expect_limit(self, 2 * MIB, "(multicast)");
+  use_profile(2);
+  expect_limit(self, 0, "(a tuning profile)");
+}
+
+static void expect_refusal(rig_rank *self, ncclResult_t wanted, const char *words) {
+  ncclComm_t comm = connect_and_expect(self, wanted, words);
+  CHECK(strstr(ncclGetLastError(NULL), words));
+  CHECK_NCCL(final_state(comm), wanted);
+  CHECK_NCCL(ncclAllReduce(NULL, NULL, 1, ncclFloat64, ncclSum, comm, self->stream), wanted);
+  NCCL(ncclCommAbort(comm));
+}
+
+NCCL_TEST(choice, a_bad_setting_fails_init_on_every_rank, 2) {
+  const char *sizes[] = {"-1", "1.5M", "2 0", "3 apples", "99999999999999999999", "99999999999G"};
+  for (size_t i = 0; i < COUNT(sizes); i++) {
+    setenv("ALLSUM_NCCL_MAX_SIZE", sizes[i], 1);
+    expect_refusal(self, ncclInvalidArgument, sizes[i]);
+  }
+  setenv("ALLSUM_NCCL_MAX_SIZE", self->rank ? "1M" : "2M", 1);
+  expect_refusal(self, ncclInvalidUsage, "differs between the ranks");
+  unsetenv("ALLSUM_NCCL_MAX_SIZE");
+  setenv("ALLSUM_TIMEOUT", self->rank ? "soon" : "1s", 1);
+  expect_refusal(self, ncclInvalidArgument, "ALLSUM_TIMEOUT is \"soon\"");
+  if (self->rank) setenv("ALLSUM_BATCH_INVARIANT", "maybe", 1);
+  expect_refusal(self, self->rank ? ncclInvalidArgument : ncclInvalidUsage,
+                 self->rank ? "\"maybe\"; expected on or off" : "cannot be read");
+}
+
+static void expect_nccl_alone(rig_rank *self, const char *reason) {
+  ncclComm_t comm = connect_and_expect(self, ncclSuccess, reason);
+  check_forwarded_sum(comm, SMALL, self->stream);
+  destroy_and_expect(comm, "all_reduce 0/1");
+}
+
+NCCL_TEST(choice, a_size_of_zero_switches_it_off, 2) {
+  setenv("ALLSUM_NCCL_MAX_SIZE", "0", 1);
+  expect_nccl_alone(self, "ALLSUM_NCCL_MAX_SIZE is 0");
+}
+
+NCCL_TEST(choice, one_rank_stays_with_nccl, 1) { expect_nccl_alone(self, "there is one rank"); }
+
+NCCL_TEST(choice, no_memory_on_one_rank_leaves_all_to_nccl, 3) {
+  if (self->rank == 1) sim_fail_call("cuMemAlloc", 1);
+  expect_nccl_alone(self, "NCCL serves every call: rank 1");
+}
+
+// A rank on another machine looks the same.
+NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
+  double start = rig_seconds();
+  if (self->rank < 2) {
+    expect_nccl_alone(self, "not all ranks have the front end");
+  } else {
+    ncclComm_t comm = NULL;
+    NCCL(pncclCommInitRank(&comm, self->size, shared_id(self), self->rank));
+    check_forwarded_sum(comm, SMALL, self->stream);
+    NCCL(ncclCommDestroy(comm));
+  }
+  CHECK(rig_seconds() < start + 1);
+}
+
+NCCL_TEST(choice, too_many_ranks_stay_with_nccl, 1) {
+  (void)self;
+  ncclComm_t comms[ALLSUM_MAX_RANKS + 1];
+  start_listening();
+  NCCL(ncclCommInitAll(comms, COUNT(comms), (int[COUNT(comms)]){0}));
+  CHECK(strstr(stop_listening(), "too many ranks"));
+  for (size_t i = 0; i < COUNT(comms); i++) NCCL(ncclCommDestroy(comms[i]));
+}
+
+NCCL_TEST(choice, what_allsum_does_not_know_goes_to_nccl, 2) {
+  ncclComm_t comm = connect_ranks(self);
+  CUstream stream = self->stream;
+  NCCL(ncclAllReduce(NULL, NULL, 1, ncclFloat32, (ncclRedOp_t)ncclNumOps, comm, stream));
+  NCCL(ncclAllReduce(NULL, NULL, 1, ncclUint32, ncclMax, comm, stream));
+  NCCL(ncclReduceScatter(NULL, NULL, 1, ncclInt8, ncclSum, comm, stream));
+  NCCL(ncclAlltoAll(NULL, NULL, SIZE_MAX / 8 + 2, ncclFloat32, comm, stream));
+  CHECK_NCCL(ncclAllGather(NULL, NULL, 1, ncclNumTypes, comm, stream), ncclInvalidArgument);
+  CHECK_NCCL(ncclAllGather(NULL, NULL, 1, ncclInt8, NULL, stream), ncclInvalidArgument);
+  destroy_and_expect(comm, "all_reduce 0/2, reduce_scatter 0/1, all_gather 0/1, all_to_all 0/1");
+}
+
+NCCL_TEST(choice, a_call_that_an_older_nccl_lacks_is_refused, 2) {
+  stand_in.lacks = "pncclAlltoAll";
+  ncclComm_t comm = connect_ranks(self);
+  CHECK_NCCL(ncclAlltoAll(NULL, NULL, 1, ncclInt8, comm, self->stream), ncclInvalidUsage);
+  CHECK(strstr(ncclGetLastError(comm), "too old to have ncclAlltoAll; NCCL: the stand-in's"));
+  check_sum(comm, SMALL, self->stream);
+  NCCL(ncclCommDestroy(comm));
+}
+
+NCCL_TEST(choice, nothing_is_printed_unasked, 2) {
+  unsetenv("ALLSUM_NCCL_LOG");
+  start_listening();
+  NCCL(ncclCommDestroy(connect_ranks(self)));
+  CHECK(*stop_listening() == '\0');
+}

@@ -1,0 +1,72 @@
+// The two libraries as the dynamic linker sees them, with a real NCCL and no GPU.
+#include <dlfcn.h>
+#include <nccl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/shim/test.h"
+
+#define CALL(library, name, ...) ((__typeof__(name) *)find(library, #name))(__VA_ARGS__)
+
+static void *load(const char *path, int scope) {
+  void *library = dlopen(path, RTLD_NOW | scope);
+  CHECKF(library, "%s", dlerror());
+  return library;
+}
+
+static void *find(void *library, const char *name) {
+  void *function = dlsym(library, name);
+  CHECKF(function, "%s", dlerror());
+  return function;
+}
+
+static void fail_process(void) { _exit(EXIT_FAILURE); }
+
+// Neither library can be unloaded.
+static void in_fresh_process(void (*body)(void)) {
+  pid_t child = fork();
+  if (child == 0) {
+    test_on_rank(fail_process);
+    body();
+    _exit(EXIT_SUCCESS);
+  }
+  int status = -1;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void check_forwarding(void *front, void *nccl) {
+  CHECK(find(front, "ncclGroupStart") != find(nccl, "ncclGroupStart"));
+  CHECK(CALL(front, ncclGroupStart, ) == ncclSuccess);
+  CHECK(CALL(nccl, ncclGroupStart, ) == ncclSuccess);
+  CHECK(CALL(nccl, ncclGroupEnd, ) == ncclSuccess);
+  CHECK(CALL(front, ncclGroupEnd, ) == ncclSuccess);
+  CHECK(CALL(front, ncclGroupEnd, ) == ncclInvalidUsage);
+  CHECK(CALL(front, ncclAllReduce, NULL, NULL, 1, ncclFloat32, ncclSum, NULL, NULL) ==
+        ncclInvalidArgument);
+  CHECK(strstr(CALL(front, ncclGetLastError, NULL), "comm argument is NULL"));
+}
+
+static void preload(void) {
+  void *front = load(PRELOAD_LIBRARY, RTLD_GLOBAL);
+  CHECK(!dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD));
+  CHECK(CALL(front, ncclGroupStart, ) == ncclSystemError);
+  CHECK(strstr(CALL(front, ncclGetLastError, NULL), "has loaded no libnccl.so.2"));
+  check_forwarding(front, load(NCCL_LIBRARY, RTLD_LOCAL));
+}
+
+TEST(link, the_preloaded_one_loads_no_nccl_and_finds_a_later_local_one) {
+  in_fresh_process(preload);
+}
+
+static void stand_in_for_path(void) {
+  void *nccl = load(NCCL_LIBRARY, RTLD_LOCAL);
+  void *front = load(PATH_LIBRARY, RTLD_LOCAL);
+  CHECK(find(front, "ncclSend") == find(nccl, "ncclSend"));
+  CHECK(find(front, "ncclCommWindowRegister") == find(nccl, "ncclCommWindowRegister"));
+  CHECK(!dlsym(front, "front_acquire"));
+  check_forwarding(front, nccl);
+}
+
+TEST(link, the_other_offers_all_of_the_program_s_nccl) { in_fresh_process(stand_in_for_path); }
