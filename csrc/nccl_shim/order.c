@@ -49,7 +49,8 @@ static nccl_result record_idle_behind_call(front_order *order, CUstream stream) 
   CUgraphNode *record = &order->capture.records_idle;
   *call = ends[0];
   if (!*record) return FRONT_CU(GraphAddEventRecordNode, record, graph, call, 1, order->idle);
-  FRONT_TRY(FRONT_CU(GraphRemoveDependencies, graph, &previous, record, NULL, 1));
+  // A graph that allocates memory refuses this. The old edge is redundant, and may stay.
+  front_cu.GraphRemoveDependencies(graph, &previous, record, NULL, 1);
   return FRONT_CU(GraphAddDependencies, graph, call, record, NULL, 1);
 }
 

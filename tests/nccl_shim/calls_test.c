@@ -121,8 +121,11 @@ NCCL_TEST(calls, streams_branches_and_graphs_keep_their_order, 2) {
   float *tensor = ramp(SMALL, 1, streams[0]);
   CUgraphExec forked = capture_two_branches(comm, tensor, streams[0], streams[1]);
   rig_begin_capture(streams[1]);
+  CUdeviceptr scratch = 0;  // CUDA restricts the editing of a graph that allocates
+  if (!rig_is_simulated()) RIG_CU(MemAllocAsync, &scratch, 256, streams[1]);
   double_up(comm, tensor, streams[1]);
   double_up(comm, tensor, streams[1]);
+  if (scratch) RIG_CU(MemFreeAsync, scratch, streams[1]);
   CUgraphExec straight = rig_end_capture(streams[1]);
   check_ramp(tensor, SMALL, 1, streams[0]);
   rig_barrier(self);

@@ -41,7 +41,8 @@ static void survive_a_death(rig_rank *self) {
   rig_barrier(self);
   if (self->rank == 1) rig_exit(RIG_KILLED);
   NCCL(enqueue_sum(parent, tensor, self->stream));
-  while (final_state(parent) == ncclSuccess) rig_sleep(0.01);
+  do rig_sleep(0.01);
+  while (final_state(parent) == ncclSuccess);
   CHECK_NCCL(final_state(parent), ncclRemoteError);
   CHECK(strstr(ncclGetLastError(parent), "rank 1 died"));
   ncclComm_t child = NULL;
