@@ -23,6 +23,11 @@ filegroup(
     ],
 )
 
+alias(
+    name = "dist",
+    actual = "//tools/dist",
+)
+
 # For `deps`: the public header with one library or the other.
 cc_library(
     name = "shared",

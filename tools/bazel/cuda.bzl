@@ -58,7 +58,7 @@ def run_nvcc(ctx, output, flags):
     infos = [dep[CcInfo] for dep in ctx.attr.deps]
     context = cc_common.merge_cc_infos(cc_infos = infos).compilation_context
     args = ctx.actions.args()
-    args.add_all(["-std=c++17", "-I."])
+    args.add_all(["-std=c++17", "-I" + (ctx.label.workspace_root or ".")])
     args.add_all(_gencode_flags(ctx.attr._archs[CudaArchsInfo].archs))
     args.add_all(context.defines, format_each = "-D%s")
     args.add_all(context.includes, format_each = "-I%s")

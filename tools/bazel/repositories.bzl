@@ -8,6 +8,7 @@
     @nccl//:headers
     @nccl//:library         libnccl.so.2, a file for `data`: it is loaded with dlopen, never linked
     @numa
+    @patchelf               for packaging
 
 Bazel sets up a repository when a target first needs it, so only tests and benchmarks fetch NCCL.
 """
@@ -173,11 +174,16 @@ filegroup(
 )
 """ % linkopts)
 
+def _patchelf(ctx):
+    _write_launcher(ctx, "patchelf", _install(ctx, "patchelf").get_child("bin/patchelf"))
+    _write_build(ctx, 'exports_files(["patchelf"])')
+
 _cuda_repository = repository_rule(_cuda, configure = True)
 _cuobjdump_repository = repository_rule(_cuobjdump, configure = True)
 _gtest_repository = repository_rule(_gtest, configure = True)
 _nccl_repository = repository_rule(_nccl)
 _numa_repository = repository_rule(_numa, configure = True)
+_patchelf_repository = repository_rule(_patchelf)
 
 # buildifier: disable=unnamed-macro
 def allsum_repositories():
@@ -187,5 +193,6 @@ def allsum_repositories():
     _gtest_repository(name = "gtest")
     _nccl_repository(name = "nccl")
     _numa_repository(name = "numa")
+    _patchelf_repository(name = "patchelf")
 
 tools = module_extension(lambda _ctx: allsum_repositories())
