@@ -88,7 +88,10 @@ nccl_result ncclGroupStart(void) {
   return result;
 }
 
-static bool leave_outermost(void) { return group.depth > 0 && --group.depth == 0; }
+static bool leave_outermost(void) {
+  if (group.depth == 0) return false;  // NCCL reports it
+  return --group.depth == 0;
+}
 
 // allsum's calls go first on every rank. They could not follow NCCL's, which another thread
 // launches if the communicator does not block.

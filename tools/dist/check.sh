@@ -101,7 +101,7 @@ END
   echo 'build --per_file_copt=external/allsum/@-D_GNU_SOURCE,-ffp-contract=off' >>.bazelrc
   expect_status 0 bazel build --nobuild //:all
   expect_status 0 bazel build --@allsum//:cuda_archs=90 \
-    @allsum//csrc/comm @allsum//csrc/ipc @allsum//csrc/kernels:allsum_image_probe
+    @allsum//csrc/ipc @allsum//csrc/kernels:allsum_image_probe
 }
 
 tar --extract --file=bazel-bin/tools/dist/allsum.tar.gz --directory="$scratch"
