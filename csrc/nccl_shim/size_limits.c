@@ -1,7 +1,7 @@
 #include "csrc/nccl_shim/size_limits.h"
 
 // docs/nccl.md derives both.
-enum { MULTICAST_BYTES = 2 << 20, UNICAST_BYTES = 16 << 20 };
+enum { MULTICAST_BYTES = 2 << 20, UNICAST_BYTES = 8 << 20 };
 
 front_limits front_choose_limits(const front_settings *settings, bool has_multicast,
                                  bool has_profile) {

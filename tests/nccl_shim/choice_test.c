@@ -37,7 +37,7 @@ static void expect_limit(rig_rank *self, size_t bytes, const char *reason) {
 }
 
 NCCL_TEST(choice, multicast_on_any_rank_lowers_the_limit, 2) {
-  expect_limit(self, 16 * MIB, "(no multicast)");
+  expect_limit(self, 8 * MIB, "(no multicast)");
   simulated_driver.has_multicast = self->rank == 1;
   expect_limit(self, 2 * MIB, "(multicast)");
   setenv("ALLSUM_NCCL_MAX_SIZE", self->rank ? " 5 MiB" : "5120k", 1);
