@@ -4,8 +4,8 @@
 # Usage: bundle.sh DIR [BAZEL_OPTION...] TARGET...
 set -euo pipefail
 
-# Every GPU host has these, and its own must be the ones that load.
-host_libraries='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda))\.so'
+# The host's own copies of these must be the ones that load.
+host_libraries='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|nccl))\.so'
 
 die() {
   echo "bundle.sh: $*" >&2

@@ -19,7 +19,7 @@ cc_library(
 
 # Empty. Linking to it records a need for NCCL, with no NCCL at hand.
 cc_binary(
-    name = "libnccl.so.2",
+    name = "empty.so",
     linkopts = ["-Wl,-soname,libnccl.so.2"],
     linkshared = True,
     visibility = ["//visibility:private"],
@@ -46,7 +46,7 @@ cc_binary(
 ) for name, needed in [
     (
         "liballsum_nccl.so",
-        [":libnccl.so.2"],
+        [":empty.so"],
     ),
     ("liballsum_nccl_preload.so", []),
 ]]
