@@ -14,7 +14,10 @@ void front_say(const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(line, sizeof line, format, arguments);
   va_end(arguments);
-  (void)fprintf(stderr, "allsum-nccl: %s\n", line);
+  // fprintf may write in pieces, which the ranks would interleave.
+  char whole[sizeof "allsum-nccl: \n" + sizeof line];
+  (void)snprintf(whole, sizeof whole, "allsum-nccl: %s\n", line);
+  (void)fputs(whole, stderr);
 }
 
 // A watchdog meets the same failure at every poll, so a repeat is not printed.
