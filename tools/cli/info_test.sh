@@ -13,6 +13,7 @@ export ALLSUM_WORKSPACE=4MiB
 expect_status 0 "$info"
 expect_output '2  Simulated sm_90, sm_90, 8 SMs, PCI FFFF:02:00.0, no NUMA node'
 expect_output '1 NVLink      - NVLink'
+expect_output 'Transport: peer memory'
 expect_output 'Choices: predicted by the link model'
 expect_output '8 KiB  one_shot push'
 expect_output '32 MiB  two_shot pull'
@@ -31,11 +32,12 @@ expect_output 'line 3: expected one_shot or two_shot'
 expect_status 0 env CUDA_VISIBLE_DEVICES=1 "$info"
 expect_output '2 ranks, 2 to a GPU'
 
-expect_status 1 env TEST_MACHINE=no_peer_access "$info"
+expect_status 0 env TEST_MACHINE=no_peer_access "$info"
 expect_output '1   none      -   none'
-expect_output 'Self-test of 3 ranks: FAILED'
+expect_output 'Transport: host memory, because of rank 0: its GPU has no peer access'
+expect_output 'Self-test of 3 ranks: passed'
 
-expect_status 1 env TEST_MACHINE=lost_writes "$info"
+expect_status 1 env TEST_MACHINE=lost_writes ALLSUM_TRANSPORT=peer "$info"
 expect_output 'stores from rank 0'
 expect_output 'Self-test of 3 ranks: FAILED'
 

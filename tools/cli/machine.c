@@ -77,7 +77,8 @@ static void print_links(int gpus) {
   }
   printf("\n");
   if (seen[RIG_PCIE]) printf("  The default choices assume NVLink. On PCIe, run allsum-tune.\n");
-  if (seen[RIG_NO_LINK]) printf("  Ranks need peer access. Pick GPUs with CUDA_VISIBLE_DEVICES.\n");
+  if (seen[RIG_NO_LINK])
+    printf("  Without peer access, ranks exchange through host memory, which is slower.\n");
 }
 
 static int print_all(int index, void *arg) {

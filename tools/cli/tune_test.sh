@@ -23,7 +23,8 @@ expect_output 'Choices: a tuning profile'
 
 # No failure harms the file that is there.
 echo precious >kept
-expect_status 1 env TEST_MACHINE=lost_writes "$tune" --ranks 1,2 --max-size 8k --output kept
+expect_status 1 env TEST_MACHINE=lost_writes ALLSUM_TRANSPORT=peer \
+  "$tune" --ranks 1,2 --max-size 8k --output kept
 expect_output 'No profile was saved: a rank failed'
 expect_status 1 env TEST_MACHINE=no_driver "$tune" --output kept
 expect_output 'no NVIDIA driver'
