@@ -429,12 +429,16 @@ typedef struct allsum_info {
   allsum_transport transport; /* peer or host */
   int nodes;
   const char *why_on_host; /* the pair that failed, if that decided it; the communicator owns it */
+  /* For a program that has another all-reduce too: the largest message, in bytes, on which allsum
+   * should be the faster. The same on all ranks. allsum itself takes any size. */
+  uint64_t serve_up_to;
+  const char *why_up_to; /* static text */
 } allsum_info;
 
 /* clang-format off */
 #define ALLSUM_INFO_INIT                                                           \
   {sizeof(allsum_info), 0, 0, 0, 0, 0, 0, 0, NULL, 0, {0, 0, 0, 0}, {0, 0, 0, 0},  \
-   ALLSUM_TRANSPORT_AUTO, 0, NULL}
+   ALLSUM_TRANSPORT_AUTO, 0, NULL, 0, NULL}
 /* clang-format on */
 
 /* Local. */

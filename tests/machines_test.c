@@ -1,6 +1,9 @@
 // What only the simulator can present: links that are counted, missing or broken, other GPUs, and a
 // driver that fails or stalls at any call.
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "csrc/ipc/parking.h"
 #include "tests/harness/harness.h"
@@ -93,6 +96,33 @@ TEST(links, that_lose_writes_are_named_and_avoided) {
 TEST(links, that_are_missing_are_named_and_avoided) {
   broken_pair = "no peer access to that of rank 1";
   on_machine((sim_machine){.no_peer_access = true}, 2, meet_broken_pair);
+}
+
+static void expect_serving(rig_rank *self, allsum_config config, uint64_t bytes, const char *why) {
+  allsum_comm *comm = rig_comm(self, &config);
+  allsum_info info = ALLSUM_INFO_INIT;
+  CHECK_OK(allsum_comm_info(comm, &info));
+  CHECK(info.serve_up_to == bytes && strcmp(info.why_up_to, why) == 0);
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+static void advise_sizes(rig_rank *self) {
+  allsum_config config = test_config();
+  expect_serving(self, config, 2 << 20, "multicast");
+  config.transport = ALLSUM_TRANSPORT_HOST;
+  expect_serving(self, config, 256 << 10, "no peer memory");
+  char path[PATH_MAX];
+  (void)snprintf(path, sizeof path, "%s/profile%d", test_folder(), self->rank);
+  FILE *file = fopen(path, "w");
+  CHECK(file && fputs("allsum-profile 1\n2 serve max\n", file) > 0 && fclose(file) == 0);
+  config.profile = path;
+  expect_serving(self, config, UINT64_MAX, "a tuning profile");
+  setenv("ALLSUM_SERVE_UP_TO", "0", 1);
+  expect_serving(self, config, 0, "ALLSUM_SERVE_UP_TO");
+}
+
+TEST(links, with_multicast_on_any_rank_lower_the_size_to_serve) {
+  on_machine((sim_machine){.multicast_gpus = 1U << 1}, 2, advise_sizes);
 }
 
 static void sum_every_way(rig_rank *self) {

@@ -48,6 +48,7 @@ TEST(settings, that_are_misspelt_are_errors) {
       {"ALLSUM_TIMEOUT", "-1s", "with its unit"},
       {"ALLSUM_INIT_TIMEOUT", "0s", "from 1 ms"},
       {"ALLSUM_MAX_BLOCKS", "1.5", "a whole number"},
+      {"ALLSUM_SERVE_UP_TO", "all", "such as 512 KiB, or max"},
       {"ALLSUM_DEBUG", "ture", "expected on or off"}};
   allsum_settings settings;
   for (size_t i = 0; i < COUNT(bad); i++) {
@@ -116,7 +117,10 @@ TEST(profiles, replace_only_the_rules_that_they_list) {
                  "allsum-profile 1\n"
                  "8 rmsnorm two_shot copy_engine 4 KiB\n"
                  "4 all_reduce two_shot pull max\n"
+                 "8 serve 16 MiB\n"
+                 "4 serve max\n"
                  "8 rmsnorm one_shot pull max\n"));
+  CHECK(tuning.serving.up_to_bytes == 16 << 20);
   CHECK(chooses(&tuning, true, 4096, ALLSUM_TWO_SHOT, ALLSUM_COPY_ENGINE));
   CHECK(chooses(&tuning, true, 4097, ALLSUM_ONE_SHOT, ALLSUM_PULL));
   CHECK(chooses(&tuning, false, 4096, ALLSUM_ONE_SHOT, ALLSUM_PUSH));
@@ -141,6 +145,8 @@ TEST(profiles, that_are_bad_are_refused_with_their_line) {
        "line 3: expected one_shot or two_shot, but found \"auto\""},
       {HEADING "8 rmsnorm one_shot", "line 3: expected push, pull or copy_engine"},
       {HEADING "8 rmsnorm one_shot push max 5", "line 3: expected a size"},
+      {HEADING "8 serve", "line 3: expected a size"},
+      {HEADING "4 serve 1M\n4 serve 2M", "line 4: a second serve line for 4 ranks"},
       {HEADING "8 rmsnorm one_shot push 1k\n", "line 3: the last rule"},
       {HEADING "8 rmsnorm one_shot push 2k\n8 rmsnorm one_shot pull 1k",
        "line 4: sizes must rise"}};

@@ -5,6 +5,7 @@ cc_library(
     name = "comm",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
+    local_defines = ["_GNU_SOURCE"],
     visibility = ["//visibility:public"],
     deps = [
         "//csrc/ipc",

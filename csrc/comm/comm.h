@@ -16,6 +16,7 @@ typedef struct allsum_buffer {
 struct allsum_comm {
   int rank;
   int ranks_per_gpu;
+  bool has_multicast;  // on any rank
   allsum_terms terms;
   allsum_board board;
   allsum_device device;

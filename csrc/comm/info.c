@@ -23,7 +23,9 @@ allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
       .two_shot = comm->launches[1],
       .transport = comm->workspace.is_on_host ? ALLSUM_TRANSPORT_HOST : ALLSUM_TRANSPORT_PEER,
       .nodes = comm->nodes.count,
-      .why_on_host = comm->why_on_host};
+      .why_on_host = comm->why_on_host,
+      .serve_up_to = comm->terms.tuning.serving.up_to_bytes,
+      .why_up_to = comm->terms.tuning.serving.reason};
   return ALLSUM_OK;
 }
 

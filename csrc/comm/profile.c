@@ -4,6 +4,7 @@
 //   # ranks  work     algorithm  transfer  up to
 //   8        rmsnorm  one_shot   push      128 KiB
 //   8        rmsnorm  two_shot   pull      max
+//   8        serve                         16 MiB
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,7 @@ typedef struct {
   int ranks;
   int line;
   bool has_heading;
+  bool has_serving[ALLSUM_MAX_RANKS];
   series series[ALLSUM_MAX_RANKS][ALLSUM_WORKS];
 } reader;
 
@@ -84,6 +86,23 @@ static allsum_status add_rule(reader *state, int ranks, int work, allsum_rule ru
   return ALLSUM_OK;
 }
 
+static allsum_status read_size(const reader *state, allsum_text rest, uint64_t *bytes) {
+  rest = allsum_trim(rest);
+  if (allsum_parse_bytes_or_max(rest, bytes)) return ALLSUM_OK;
+  return unexpected(state, rest, "a size such as 128 KiB, or max");
+}
+
+static allsum_status read_serving(reader *state, int ranks, allsum_text rest) {
+  allsum_serving serving = {.reason = "a tuning profile"};
+  ALLSUM_TRY(read_size(state, rest, &serving.up_to_bytes));
+  if (state->has_serving[ranks - 1]) {
+    return ALLSUM_REFUSE("line %d: a second serve line for %d ranks", state->line, ranks);
+  }
+  state->has_serving[ranks - 1] = true;
+  if (ranks == state->ranks) state->tuning.serving = serving;
+  return ALLSUM_OK;
+}
+
 static allsum_status read_rule(reader *state, allsum_text line) {
   uint64_t ranks = 0;
   allsum_text word = allsum_take_word(&line);
@@ -92,16 +111,14 @@ static allsum_status read_rule(reader *state, allsum_text line) {
   }
   int work = 0;
   word = allsum_take_word(&line);
+  if (allsum_text_is(word, "serve")) return read_serving(state, (int)ranks, line);
   while (work < ALLSUM_WORKS && !allsum_text_is(word, allsum_work_name(work))) work++;
   if (work == ALLSUM_WORKS) {
-    return unexpected(state, word, "all_reduce or rmsnorm, with or without _zero_copy");
+    return unexpected(state, word, "all_reduce or rmsnorm, with or without _zero_copy; or serve");
   }
-  allsum_rule rule = {.up_to_bytes = UINT64_MAX};
+  allsum_rule rule = {0};
   ALLSUM_TRY(read_method(state, &line, &rule.method));
-  line = allsum_trim(line);
-  if (!allsum_text_is(line, "max") && !allsum_parse_bytes(line, &rule.up_to_bytes)) {
-    return unexpected(state, line, "a size such as 128 KiB, or max");
-  }
+  ALLSUM_TRY(read_size(state, line, &rule.up_to_bytes));
   return add_rule(state, (int)ranks, work, rule);
 }
 

@@ -16,6 +16,7 @@ typedef struct {
   uint64_t workspace_bytes;
   uint64_t transport;
   uint64_t max_blocks;
+  uint64_t has_multicast;
   CUuuid uuid;
   int resident_blocks[ALLSUM_CLUSTER_SIZES];
 } introduction;
@@ -68,11 +69,13 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
                        .workspace_bytes = comm->settings.workspace_bytes,
                        .transport = comm->settings.transport,
                        .max_blocks = comm->settings.max_blocks,
+                       .has_multicast = (uint64_t)comm->device.has_multicast,
                        .uuid = comm->device.uuid};
   memcpy(mine.resident_blocks, comm->kernels.resident_blocks, sizeof mine.resident_blocks);
   introduction all[ALLSUM_MAX_RANKS];
   ALLSUM_TRY(allsum_agree(&comm->board, status, &mine, all, sizeof mine));
-  for (int rank = 1; rank < comm->board.size; rank++) {
+  for (int rank = 0; rank < comm->board.size; rank++) {
+    comm->has_multicast |= all[rank].has_multicast != 0;
     ALLSUM_TRY(check_same("the allsum version", all[0].version, rank, all[rank].version));
     ALLSUM_TRY(check_same("size", all[0].size, rank, all[rank].size));
     ALLSUM_TRY(
@@ -82,7 +85,7 @@ static allsum_status introduce(allsum_comm *comm, allsum_status status) {
   return agree_on_budget(comm, all);
 }
 
-static allsum_status agree_on_tuning(allsum_comm *comm) {
+static allsum_status find_tuning(allsum_comm *comm) {
   allsum_terms *terms = &comm->terms;
   terms->regions = comm->workspace.regions;
   allsum_find_variants(terms->variants, terms->ranks);
@@ -95,16 +98,29 @@ static allsum_status agree_on_tuning(allsum_comm *comm) {
     allsum_default_tuning(&terms->tuning, terms->ranks, comm->ranks_per_gpu == terms->ranks,
                           terms->regions);
   }
+  terms->tuning.serving = allsum_default_serving(comm->workspace.is_on_host, comm->has_multicast);
   const char *profile = comm->settings.profile;
-  allsum_status status =
-      *profile ? allsum_load_profile(&terms->tuning, terms->ranks, profile) : ALLSUM_OK;
-  uint64_t digest = allsum_tuning_digest(&terms->tuning);
-  uint64_t digests[ALLSUM_MAX_RANKS];
-  ALLSUM_TRY(allsum_agree(&comm->board, status, &digest, digests, sizeof digest));
-  for (int rank = 1; rank < terms->ranks; rank++) {
-    if (digests[rank] == digests[0]) continue;
-    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "the tuning profile differs between ranks 0 and %d",
-                       rank);
+  if (*profile) ALLSUM_TRY(allsum_load_profile(&terms->tuning, terms->ranks, profile));
+  if (comm->settings.serve_up_to != ALLSUM_NOT_SET) {
+    terms->tuning.serving = (allsum_serving){comm->settings.serve_up_to, "ALLSUM_SERVE_UP_TO"};
+  }
+  return ALLSUM_OK;
+}
+
+static allsum_status agree_on_tuning(allsum_comm *comm) {
+  allsum_status status = find_tuning(comm);
+  const allsum_tuning *tuning = &comm->terms.tuning;
+  struct {
+    uint64_t digest, serve_up_to;
+  } all[ALLSUM_MAX_RANKS], mine = {allsum_tuning_digest(tuning), tuning->serving.up_to_bytes};
+  ALLSUM_TRY(allsum_agree(&comm->board, status, &mine, all, sizeof mine));
+  for (int rank = 1; rank < comm->terms.ranks; rank++) {
+    if (all[rank].digest != all[0].digest) {
+      return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH, "the tuning profile differs between ranks 0 and %d",
+                         rank);
+    }
+    ALLSUM_TRY(
+        check_same("the size to serve up to", all[0].serve_up_to, rank, all[rank].serve_up_to));
   }
   return ALLSUM_OK;
 }

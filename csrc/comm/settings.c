@@ -54,6 +54,9 @@ static const setting transport = {
 static const setting max_blocks = {
     "max_blocks", "ALLSUM_MAX_BLOCKS",       allsum_parse_count, ALLSUM_GRID_BLOCKS, 1,
     INT_MAX,      "a whole number from 1 up"};
+static const setting serve_up_to = {
+    "", "ALLSUM_SERVE_UP_TO", allsum_parse_bytes_or_max,       ALLSUM_NOT_SET,
+    0,  UINT64_MAX,           "a size such as 512 KiB, or max"};
 static const setting debug = {"", "ALLSUM_DEBUG", allsum_parse_switch, 0, 0, 1, "on or off"};
 
 static allsum_status resolve(const setting *rule, uint64_t given, uint64_t *result) {
@@ -95,6 +98,7 @@ allsum_status allsum_read_settings(allsum_settings *settings, const allsum_confi
   ALLSUM_TRY(resolve(&host_workspace, config->workspace_bytes, &settings->host_workspace_bytes));
   ALLSUM_TRY(resolve(&transport, (uint64_t)(int)config->transport, &settings->transport));
   ALLSUM_TRY(resolve(&max_blocks, (uint64_t)config->max_blocks, &settings->max_blocks));
+  ALLSUM_TRY(resolve(&serve_up_to, 0, &settings->serve_up_to));
   ALLSUM_TRY(resolve(&debug, 0, &settings->debug));
   return resolve_text(config->profile, "ALLSUM_PROFILE", settings->profile);
 }

@@ -7,6 +7,8 @@
 
 #include "allsum.h"
 
+#define ALLSUM_NOT_SET (UINT64_MAX - 1)
+
 typedef struct {
   int device;
   uint64_t max_blocks;
@@ -16,6 +18,7 @@ typedef struct {
   uint64_t timeout_ms;
   uint64_t init_timeout_ms;
   uint64_t debug;
+  uint64_t serve_up_to;    // or ALLSUM_NOT_SET
   uint64_t job;            // a hash
   char profile[PATH_MAX];  // empty for none
 } allsum_settings;

@@ -113,6 +113,11 @@ bool allsum_parse_bytes(allsum_text text, uint64_t *bytes) {
   return parse_quantity(text, units, bytes);
 }
 
+bool allsum_parse_bytes_or_max(allsum_text text, uint64_t *bytes) {
+  *bytes = UINT64_MAX;
+  return allsum_text_is(text, "max") || allsum_parse_bytes(text, bytes);
+}
+
 bool allsum_parse_milliseconds(allsum_text text, uint64_t *milliseconds) {
   static const unit units[] = {{"ms", 1},      {"s", 1000},    {"sec", 1000}, {"m", 60000},
                                {"min", 60000}, {"h", 3600000}, {NULL, 0}};

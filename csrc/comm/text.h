@@ -28,6 +28,7 @@ bool allsum_text_is(allsum_text text, const char *word);
 
 bool allsum_parse_count(allsum_text text, uint64_t *count);
 bool allsum_parse_bytes(allsum_text text, uint64_t *bytes);
+bool allsum_parse_bytes_or_max(allsum_text text, uint64_t *bytes);
 bool allsum_parse_milliseconds(allsum_text text, uint64_t *milliseconds);
 bool allsum_parse_switch(allsum_text text, uint64_t *on);
 

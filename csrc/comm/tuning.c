@@ -103,6 +103,13 @@ void allsum_host_tuning(allsum_tuning *tuning, int ranks) {
   }
 }
 
+// docs/tuning.md derives these.
+allsum_serving allsum_default_serving(bool is_on_host, bool has_multicast) {
+  if (is_on_host) return (allsum_serving){256 << 10, "no peer memory"};
+  return has_multicast ? (allsum_serving){2 << 20, "multicast"}
+                       : (allsum_serving){8 << 20, "no multicast"};
+}
+
 allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_t bytes) {
   const allsum_rule *rule = tuning->rules[work];
   while (bytes > rule->up_to_bytes) rule++;

@@ -20,11 +20,18 @@ typedef struct {
 
 enum { ALLSUM_WORKS = 4, ALLSUM_RULES = 16 };
 
+// The messages that allsum should take, where the program has another library for the rest.
+typedef struct {
+  uint64_t up_to_bytes;
+  const char *reason;
+} allsum_serving;
+
 // Rules rise in size, and the last reaches UINT64_MAX.
 typedef struct {
   allsum_rule rules[ALLSUM_WORKS][ALLSUM_RULES];
   const char *source;
   unsigned profiled_works;  // a bit for each whose rules come from a profile
+  allsum_serving serving;
 } allsum_tuning;
 
 static inline int allsum_work_of(bool norm, bool zero_copy) { return 2 * norm + zero_copy; }
@@ -39,11 +46,13 @@ void allsum_default_tuning(allsum_tuning *tuning, int ranks, bool share_a_gpu,
 // The rules for a workspace in host memory.
 void allsum_host_tuning(allsum_tuning *tuning, int ranks);
 
+allsum_serving allsum_default_serving(bool is_on_host, bool has_multicast);
+
 allsum_method allsum_tuned_method(const allsum_tuning *tuning, int work, uint64_t bytes);
 
 uint64_t allsum_tuning_digest(const allsum_tuning *tuning);
 
-// A profile replaces the rules of each kind of work that it lists for this number of ranks.
+// A profile replaces what it lists for this number of ranks.
 allsum_status allsum_parse_profile(allsum_tuning *tuning, int ranks, allsum_text profile);
 allsum_status allsum_load_profile(allsum_tuning *tuning, int ranks, const char *path);
 

@@ -15,6 +15,7 @@ cc_library(
 cc_library(
     name = "libcuda",
     srcs = ["libcuda.c"],
+    local_defines = ["_GNU_SOURCE"],
     deps = [":driver_h"],
     alwayslink = True,
 )
@@ -29,6 +30,7 @@ cc_library(
         ["*.h"],
         exclude = ["driver.h"],
     ),
+    local_defines = ["_GNU_SOURCE"],
     deps = [
         ":driver_h",
         "//csrc/kernels:layout",

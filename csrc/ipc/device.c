@@ -53,6 +53,8 @@ allsum_status allsum_device_open(allsum_device *device, int number) {
                        device->handle, major);
   }
   device->is_sm90 = major >= 9;
+  ALLSUM_TRY(ALLSUM_CU(DeviceGetAttribute, &device->has_multicast,
+                       CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, device->handle));
   ALLSUM_TRY(ALLSUM_CU(DeviceGetUuid, &device->uuid, device->handle));
   ALLSUM_TRY(find_numa_node(device->handle, &device->numa_node));
   ALLSUM_TRY(find_context(device, number));

@@ -11,9 +11,10 @@ typedef struct {
   CUcontext context;  // NULL until opened
   bool holds_primary;
   CUuuid uuid;
-  int sms;        // that this context may use
-  int numa_node;  // -1 if unknown
-  bool is_sm90;   // or later: has clusters and PDL
+  int sms;            // that this context may use
+  int numa_node;      // -1 if unknown
+  bool is_sm90;       // or later: has clusters and PDL
+  int has_multicast;  // which allsum does not use, but other libraries do
 } allsum_device;
 
 // `number` may be ALLSUM_CURRENT_DEVICE. Close the device even if this fails.

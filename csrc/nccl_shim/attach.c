@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "csrc/nccl_shim/real.h"
 #include "csrc/nccl_shim/report.h"
@@ -14,20 +13,13 @@ static nccl_result leave_to_nccl(const front_comm *comm, bool is_surprise, const
   return NCCL_SUCCESS;
 }
 
-static const char *describe_limit(uint64_t bytes, char text[32]) {
-  (void)snprintf(text, 32, "up to %" PRIu64 " bytes", bytes);
-  return bytes == UINT64_MAX ? "of any size" : text;
-}
-
-static void set_limits(front_comm *comm, bool has_multicast) {
-  allsum_info info = ALLSUM_INFO_INIT;
-  allsum_comm_info(comm->allsum, &info);
-  bool has_profile = strstr(info.tuning, "profile") != NULL;
-  comm->limits = front_choose_limits(&comm->settings, has_multicast, has_profile);
-  if (!comm->settings.logs) return;
-  front_say("rank %d of %d: allsum serves reductions %s and moves %s (%s)", comm->rank, comm->size,
-            describe_limit(comm->limits.reduced, (char[32]){0}),
-            describe_limit(comm->limits.moved, (char[32]){0}), comm->limits.reason);
+static void log_limit(const front_comm *comm, const char *reason) {
+  char size[40] = "of any size";
+  if (comm->serve_up_to != UINT64_MAX) {
+    (void)snprintf(size, sizeof size, "up to %" PRIu64 " bytes", comm->serve_up_to);
+  }
+  front_say("rank %d of %d: allsum serves calls %s (%s)%s", comm->rank, comm->size, size, reason,
+            comm->settings.is_batch_invariant ? ", and all reductions (batch invariance)" : "");
 }
 
 static nccl_result open_order(front_comm *comm) {
@@ -39,7 +31,7 @@ static nccl_result open_order(front_comm *comm) {
   return result;
 }
 
-static nccl_result make_twin(front_comm *comm, bool has_multicast) {
+static nccl_result make_twin(front_comm *comm) {
   char path[FRONT_PATH_BYTES];
   front_path_of(comm->identity, path);
   allsum_config config = front_allsum_config(comm->device);
@@ -49,8 +41,15 @@ static nccl_result make_twin(front_comm *comm, bool has_multicast) {
     return front_fail(front_result_of(status), "%s", allsum_last_error());
   }
   if (status != ALLSUM_OK) return leave_to_nccl(comm, true, allsum_last_error());
+  allsum_info info = ALLSUM_INFO_INIT;
+  allsum_comm_info(twin, &info);
+  if (info.serve_up_to == 0 && !comm->settings.is_batch_invariant) {
+    allsum_comm_destroy(twin);
+    return leave_to_nccl(comm, false, "the size to serve up to is 0");
+  }
+  comm->serve_up_to = info.serve_up_to;
   comm->allsum = twin;
-  set_limits(comm, has_multicast);
+  if (comm->settings.logs) log_limit(comm, info.why_up_to);
   nccl_result result = open_order(comm);
   if (result != NCCL_SUCCESS) allsum_comm_abort(twin);  // or the peers would wait for this rank
   return result;
@@ -69,17 +68,14 @@ nccl_result front_attach(front_comm *comm, front_attendance attendance) {
   }
   if (!attendance.settings_agree) {
     return front_fail(NCCL_INVALID_USAGE,
-                      "rank %d of %d: ALLSUM_NCCL_MAX_SIZE or batch invariance differs between the "
-                      "ranks, or one has a setting that cannot be read",
+                      "rank %d of %d: batch invariance differs between the ranks, "
+                      "or one has a setting that cannot be read",
                       comm->rank, comm->size);
   }
   if (comm->size > ALLSUM_MAX_RANKS) {
     return leave_to_nccl(comm, settings->is_batch_invariant, "there are too many ranks");
   }
-  if (front_choose_limits(settings, false, false).reduced == 0) {
-    return leave_to_nccl(comm, false, "ALLSUM_NCCL_MAX_SIZE is 0");
-  }
-  return make_twin(comm, attendance.has_multicast);
+  return make_twin(comm);
 }
 
 void front_detach(front_comm *comm) {

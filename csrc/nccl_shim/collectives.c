@@ -45,7 +45,7 @@ static bool suits_allsum(const front_comm *comm, const request *r) {
   if (!comm->allsum || comm->is_revoked || (unsigned)r->type >= NCCL_TYPES) return false;
   if (reduces(r) && ((unsigned)r->op >= NCCL_OPS || !types[r->type].reduced_as)) return false;
   size_t parts = r->collective == FRONT_ALL_REDUCE ? 1 : (size_t)comm->size;
-  uint64_t limit = reduces(r) ? comm->limits.reduced : comm->limits.moved;
+  uint64_t limit = reduces(r) && comm->settings.is_batch_invariant ? UINT64_MAX : comm->serve_up_to;
   return r->count > 0 && r->count <= limit / (parts * types[r->type].bytes);
 }
 

@@ -6,7 +6,6 @@
 
 #include "csrc/nccl_shim/order.h"
 #include "csrc/nccl_shim/roll.h"
-#include "csrc/nccl_shim/size_limits.h"
 
 typedef enum {
   FRONT_ALL_REDUCE,
@@ -39,7 +38,7 @@ typedef struct front_comm {
   int rank, size, device;
   _Atomic(allsum_comm *) allsum;  // NULL if NCCL serves everything
   CUcontext context;
-  front_limits limits;
+  uint64_t serve_up_to;  // in bytes of a call's larger tensor
 
   front_order order;
   uint64_t splits;

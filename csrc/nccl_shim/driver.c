@@ -28,15 +28,6 @@ bool front_load_driver(void) {
   return result;
 }
 
-// The GPUs on a switch are all of a kind, so the first speaks for the machine.
-bool front_has_multicast(void) {
-  CUdevice first = 0;
-  int has = 0;
-  front_cu.DeviceGet(&first, 0);
-  front_cu.DeviceGetAttribute(&has, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, first);
-  return has;
-}
-
 nccl_result front_check_driver(CUresult result, const char *call) {
   if (result == CUDA_SUCCESS) return NCCL_SUCCESS;
   const char *name = NULL;

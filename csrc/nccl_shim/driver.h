@@ -12,8 +12,6 @@
 #define FRONT_DRIVER_CALLS(X)       \
   X(Init, 2000)                     \
   X(GetErrorName, 6000)             \
-  X(DeviceGet, 2000)                \
-  X(DeviceGetAttribute, 2000)       \
   X(DevicePrimaryCtxRetain, 7000)   \
   X(DevicePrimaryCtxRelease, 11000) \
   X(CtxPushCurrent, 4000)           \
@@ -37,8 +35,6 @@ typedef struct {
 extern front_driver front_cu;
 
 bool front_load_driver(void);
-
-bool front_has_multicast(void);
 
 nccl_result front_check_driver(CUresult result, const char *call);
 

@@ -12,11 +12,8 @@
 // Ranks of different versions may meet here, so this layout is frozen.
 typedef struct {
   uint64_t random;
-  uint64_t max_bytes;
-  uint16_t has_max_bytes;
-  uint16_t is_batch_invariant;
-  uint16_t has_settings;
-  uint16_t has_multicast;
+  uint32_t has_settings;
+  uint32_t is_batch_invariant;
 } entry;
 
 // FNV-1a.
@@ -39,12 +36,8 @@ static bool is_private(int fd) {
 void front_sign_roll(front_roll *roll, uint64_t key, const front_settings *settings) {
   roll->fd = -1;
   if (!front_load_driver()) return;
-  entry mine = {.has_settings = settings != NULL, .has_multicast = front_has_multicast()};
-  if (settings) {
-    mine.max_bytes = settings->max_bytes;
-    mine.has_max_bytes = settings->has_max_bytes;
-    mine.is_batch_invariant = settings->is_batch_invariant;
-  }
+  entry mine = {.has_settings = settings != NULL,
+                .is_batch_invariant = settings && settings->is_batch_invariant};
   front_path_of(key, roll->path);
   int fd = open(roll->path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
   if (fd < 0) return;
@@ -57,8 +50,7 @@ void front_sign_roll(front_roll *roll, uint64_t key, const front_settings *setti
 }
 
 static bool agree(const entry *a, const entry *b) {
-  return a->has_settings && b->has_settings && a->max_bytes == b->max_bytes &&
-         a->has_max_bytes == b->has_max_bytes && a->is_batch_invariant == b->is_batch_invariant;
+  return a->has_settings && b->has_settings && a->is_batch_invariant == b->is_batch_invariant;
 }
 
 front_attendance front_call_roll(front_roll *roll) {
@@ -69,7 +61,6 @@ front_attendance front_call_roll(front_roll *roll) {
   while (pread(roll->fd, &next, sizeof next, found.present * (off_t)sizeof next) == sizeof next) {
     if (found.present++ == 0) first = next;
     found.identity = front_extend_key(found.identity, &next, sizeof next);
-    found.has_multicast |= next.has_multicast;
     found.settings_agree &= agree(&first, &next);
   }
   unlink(roll->path);  // the others have it open

@@ -21,8 +21,7 @@ typedef struct {
 
 typedef struct {
   int present;
-  uint64_t identity;  // the same for the ranks present, and unlike any other communicator's
-  bool has_multicast;
+  uint64_t identity;    // the same for the ranks present, and unlike any other communicator's
   bool settings_agree;  // and could be read
 } front_attendance;
 

@@ -8,13 +8,11 @@
 
 enum { VALUE_BYTES = 32, MINUTE_MS = 60000, WEEK_MS = 7 * 24 * 60 * MINUTE_MS };
 
-// In lower case, and without spaces but between digits. "" if unset; "?" if too long for any value.
+// In lower case, and without spaces. "" if unset; "?" if too long for any value.
 static const char *read_value(const char *variable, char value[VALUE_BYTES]) {
   size_t length = 0;
   for (const char *c = getenv(variable); c && *c; c++) {
-    bool parts_digits = length && isdigit((unsigned char)value[length - 1]) && *c == ' ' &&
-                        isdigit((unsigned char)c[1]);
-    if (isspace((unsigned char)*c) && !parts_digits) continue;
+    if (isspace((unsigned char)*c)) continue;
     if (length == VALUE_BYTES - 1) return "?";
     value[length++] = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
   }
@@ -47,34 +45,11 @@ static nccl_result read_switch(const char *variable, bool *on) {
                     getenv(variable));
 }
 
-static bool parse_size(const char *value, uint64_t *bytes) {
-  static const char *const units[][4] = {
-      {"", "b"}, {"k", "kb", "kib"}, {"m", "mb", "mib"}, {"g", "gb", "gib"}};
-  *bytes = UINT64_MAX;
-  if (strcmp(value, "max") == 0) return true;
-  if (!isdigit((unsigned char)*value)) return false;
-  char *unit = NULL;
-  uint64_t number = strtoull(value, &unit, 10);
-  for (int power = 0; power < 4; power++) {
-    if (!is_among(unit, units[power])) continue;
-    return number != UINT64_MAX && !__builtin_mul_overflow(number, 1ULL << 10 * power, bytes);
-  }
-  return false;
-}
-
 nccl_result front_read_settings(front_settings *settings) {
-  const char *max_size = "ALLSUM_NCCL_MAX_SIZE";
   // An engine that promises batch invariance must not see the sum change with the message's size.
-  *settings = (front_settings){.has_max_bytes = is_set(max_size),
-                               .is_batch_invariant = is_on("VLLM_BATCH_INVARIANT") ||
+  *settings = (front_settings){.is_batch_invariant = is_on("VLLM_BATCH_INVARIANT") ||
                                                      is_on("SGLANG_ENABLE_DETERMINISTIC_INFERENCE"),
                                .orders_graphs = !is_off("NCCL_GRAPH_MIXING_SUPPORT")};
-  if (settings->has_max_bytes &&
-      !parse_size(read_value(max_size, (char[VALUE_BYTES]){0}), &settings->max_bytes)) {
-    return front_fail(NCCL_INVALID_ARGUMENT,
-                      "%s is \"%.60s\"; expected a whole size such as 512 KiB, or max", max_size,
-                      getenv(max_size));
-  }
   nccl_result result = read_switch("ALLSUM_BATCH_INVARIANT", &settings->is_batch_invariant);
   return result == NCCL_SUCCESS ? read_switch("ALLSUM_NCCL_LOG", &settings->logs) : result;
 }

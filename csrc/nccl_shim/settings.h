@@ -3,13 +3,10 @@
 #define ALLSUM_NCCL_SHIM_SETTINGS_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
 #include "csrc/nccl_shim/abi.h"
 
 typedef struct {
-  uint64_t max_bytes;
-  bool has_max_bytes;
   bool is_batch_invariant;
   bool orders_graphs;
   bool logs;

@@ -6,7 +6,7 @@
 enum { SMALL = 700, LARGE = 2000 };  // elements, either side of the limit below
 
 static ncclComm_t connect_with_limit(rig_rank *self) {
-  setenv("ALLSUM_NCCL_MAX_SIZE", "6 KiB", 1);
+  setenv("ALLSUM_SERVE_UP_TO", "6 KiB", 1);
   return connect_ranks(self);
 }
 

@@ -1,10 +1,7 @@
 // Which communicators and sizes allsum serves, on the simulator.
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/nccl_shim/fixture.h"
-#include "tests/nccl_shim/simulated_backend.h"
 #include "tests/nccl_shim/stand_in.h"
 #include "tests/sim/sim.h"
 
@@ -36,43 +33,23 @@ static void expect_limit(rig_rank *self, size_t bytes, const char *reason) {
   NCCL(ncclCommDestroy(comm));
 }
 
-NCCL_TEST(choice, multicast_on_any_rank_lowers_the_limit, 2) {
-  expect_limit(self, 8 * MIB, "(no multicast)");
-  simulated_driver.has_multicast = self->rank == 1;
-  expect_limit(self, 2 * MIB, "(multicast)");
-  setenv("ALLSUM_NCCL_MAX_SIZE", self->rank ? " 5 MiB" : "5120k", 1);
-  expect_limit(self, 5 * MIB, "(ALLSUM_NCCL_MAX_SIZE)");
-  setenv("ALLSUM_NCCL_MAX_SIZE", "Max", 1);
-  expect_limit(self, 0, "moves of any size");
+NCCL_TEST(choice, the_library_sets_the_limit, 2) {
+  expect_limit(self, 8 * MIB, "up to 8388608 bytes (no multicast)");
+  setenv("ALLSUM_SERVE_UP_TO", self->rank ? " 5 MiB" : "5120k", 1);
+  expect_limit(self, 5 * MIB, "(ALLSUM_SERVE_UP_TO)");
+  setenv("ALLSUM_SERVE_UP_TO", "Max", 1);
+  expect_limit(self, 0, "calls of any size");
 }
 
 NCCL_TEST(choice, batch_invariance_lifts_the_limit_of_reductions, 2) {
   const char *variables[] = {"ALLSUM_BATCH_INVARIANT", "VLLM_BATCH_INVARIANT",
                              "SGLANG_ENABLE_DETERMINISTIC_INFERENCE"};
-  simulated_driver.has_multicast = true;
+  setenv("ALLSUM_SERVE_UP_TO", "0", 1);
   for (size_t i = 0; i < COUNT(variables); i++) {
     setenv(variables[i], "1", 1);
-    expect_limit(self, 0, "of any size and moves up to 2097152 bytes (batch invariance)");
+    expect_limit(self, 0, "and all reductions (batch invariance)");
     unsetenv(variables[i]);
   }
-}
-
-static void use_profile(int ranks) {
-  char path[PATH_MAX];
-  (void)snprintf(path, sizeof path, "%s/profile", test_folder());
-  FILE *file = fopen(path, "w");
-  CHECK(file);
-  (void)fprintf(file, "allsum-profile 1\n%d all_reduce two_shot pull max\n", ranks);
-  CHECK(fclose(file) == 0);
-  setenv("ALLSUM_PROFILE", path, 1);
-}
-
-NCCL_TEST(choice, so_does_a_profile_for_that_many_ranks, 2) {
-  simulated_driver.has_multicast = true;
-  use_profile(4);
-  expect_limit(self, 2 * MIB, "(multicast)");
-  use_profile(2);
-  expect_limit(self, 0, "(a tuning profile)");
 }
 
 static void expect_refusal(rig_rank *self, ncclResult_t wanted, const char *words) {
@@ -84,14 +61,14 @@ static void expect_refusal(rig_rank *self, ncclResult_t wanted, const char *word
 }
 
 NCCL_TEST(choice, a_bad_setting_fails_init_on_every_rank, 2) {
-  const char *sizes[] = {"-1", "1.5M", "2 0", "3 apples", "99999999999999999999", "99999999999G"};
+  const char *sizes[] = {"-1", "2 0", "3 apples", "99999999999999999999", "99999999999G"};
   for (size_t i = 0; i < COUNT(sizes); i++) {
-    setenv("ALLSUM_NCCL_MAX_SIZE", sizes[i], 1);
+    setenv("ALLSUM_SERVE_UP_TO", sizes[i], 1);
     expect_refusal(self, ncclInvalidArgument, sizes[i]);
   }
-  setenv("ALLSUM_NCCL_MAX_SIZE", self->rank ? "1M" : "2M", 1);
-  expect_refusal(self, ncclInvalidUsage, "differs between the ranks");
-  unsetenv("ALLSUM_NCCL_MAX_SIZE");
+  setenv("ALLSUM_SERVE_UP_TO", self->rank ? "1M" : "2M", 1);
+  expect_refusal(self, ncclInvalidUsage, "size to serve up to is 2097152 on rank 0");
+  unsetenv("ALLSUM_SERVE_UP_TO");
   setenv("ALLSUM_TIMEOUT", self->rank ? "soon" : "1s", 1);
   expect_refusal(self, ncclInvalidArgument, "ALLSUM_TIMEOUT is \"soon\"");
   if (self->rank) setenv("ALLSUM_BATCH_INVARIANT", "maybe", 1);
@@ -106,8 +83,8 @@ static void expect_nccl_alone(rig_rank *self, const char *reason) {
 }
 
 NCCL_TEST(choice, a_size_of_zero_switches_it_off, 2) {
-  setenv("ALLSUM_NCCL_MAX_SIZE", "0", 1);
-  expect_nccl_alone(self, "ALLSUM_NCCL_MAX_SIZE is 0");
+  setenv("ALLSUM_SERVE_UP_TO", "0", 1);
+  expect_nccl_alone(self, "the size to serve up to is 0");
 }
 
 NCCL_TEST(choice, one_rank_stays_with_nccl, 1) { expect_nccl_alone(self, "there is one rank"); }

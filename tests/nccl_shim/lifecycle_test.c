@@ -19,7 +19,7 @@ NCCL_TEST(lifecycle, a_split_is_served_in_its_own_rank_order, 2) {
 }
 
 NCCL_TEST(lifecycle, init_and_split_need_not_block, 2) {
-  setenv("ALLSUM_NCCL_MAX_SIZE", "4k", 1);
+  setenv("ALLSUM_SERVE_UP_TO", "4k", 1);
   ncclComm_t parent = start_without_blocking(self);
   NCCL(final_state(parent));
   check_sum(parent, SMALL, self->stream);

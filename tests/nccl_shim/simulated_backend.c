@@ -22,13 +22,6 @@ static rig_driver simulator;
 static graph_events graphs[MOST_GRAPHS];
 static graph_events *capturing = graphs;
 
-static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-  (void)device;
-  CHECK(attribute == CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
-  *value = simulated_driver.has_multicast;
-  return CUDA_SUCCESS;
-}
-
 static CUresult get_capture(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
                             CUgraph *graph, const CUgraphNode **ends, const CUgraphEdgeData **edges,
                             size_t *count) {
@@ -102,7 +95,6 @@ static CUresult launch_graph(CUgraphExec executable, CUstream stream) {
 }
 
 void *front_driver_symbol(const char *name, int version) {
-  if (strcmp(name, "cuDeviceGetAttribute") == 0) return (void *)get_attribute;
   if (strcmp(name, "cuStreamGetCaptureInfo") == 0) return (void *)get_capture;
   if (strcmp(name, "cuStreamWaitEvent") == 0) return (void *)wait_event;
   if (strcmp(name, "cuGraphAddEventRecordNode") == 0) return (void *)add_record;

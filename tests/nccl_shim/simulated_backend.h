@@ -2,10 +2,7 @@
 #ifndef ALLSUM_TESTS_NCCL_SHIM_SIMULATED_BACKEND_H
 #define ALLSUM_TESTS_NCCL_SHIM_SIMULATED_BACKEND_H
 
-#include <stdbool.h>
-
 typedef struct {
-  bool has_multicast;
   // The simulator runs a graph's branches in turn, so the edges between them are only counted.
   int captured_waits;
   int external_nodes;

@@ -92,6 +92,8 @@ static int attribute_of(int gpu, CUdevice_attribute attribute) {
       return true;
     case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
       return true;  // processes that share a GPU run at once
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+      return (int)(machine->multicast_gpus >> gpu & 1);
     case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID:
       return -1;
     default:

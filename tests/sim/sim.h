@@ -26,7 +26,8 @@ typedef struct {
   int sms_of_gpu[SIM_MAX_GPUS];  // `sms`
   int resident_blocks;           // a limit per GPU that occupancy queries do not admit to; none
   bool no_peer_access;
-  bool pcie;  // links report no native atomics
+  unsigned multicast_gpus;  // a bit for each that reports it
+  bool pcie;                // links report no native atomics
   struct {
     int process;
     double seconds;  // its GPU work pauses this long, again and again

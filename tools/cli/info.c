@@ -38,6 +38,7 @@ static void print_choices(const workload *load, const allsum_comm *comm) {
          info.ranks_per_gpu, info.max_blocks, size_as_text(info.workspace_bytes).text);
   printf("Transport: %s memory%s%s\n", info.transport == ALLSUM_TRANSPORT_HOST ? "host" : "peer",
          *info.why_on_host ? ", because of " : "", info.why_on_host);
+  printf("Serve up to: %s (%s)\n", size_as_text(info.serve_up_to).text, info.why_up_to);
   printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, WORKLOAD_HIDDEN,
          "size");
   for (int work = 0; work < ALLSUM_WORKS; work++) {

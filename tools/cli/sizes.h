@@ -15,7 +15,7 @@ static inline size_text size_as_text(uint64_t bytes) {
   size_text size = {"max"};
   if (bytes == UINT64_MAX) return size;
   int unit = 0;
-  for (; unit < 3 && bytes % 1024 == 0; unit++) bytes /= 1024;
+  for (; unit < 3 && bytes && bytes % 1024 == 0; unit++) bytes /= 1024;
   (void)snprintf(size.text, sizeof size.text, "%" PRIu64 " %s", bytes, units[unit]);
   return size;
 }
