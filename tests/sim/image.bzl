@@ -34,7 +34,7 @@ def sim_image(name, src, symbol = None, deps = [], **kwargs):
         srcs = [name + ".cc"],
         textual_hdrs = [src],
         copts = SIM_COPTS + [
-            "-O1",
+            "-Og",  # nearly as fast as -O1, and compiled in half the time, or a quarter if sanitised
             "-fno-exceptions",
             "-fno-strict-aliasing",
             "-Wno-maybe-uninitialized",
