@@ -98,10 +98,9 @@ check_bazel_from_source() {
 load("@allsum//tools/bazel:repositories.bzl", "allsum_repositories")
 allsum_repositories()
 END
-  echo 'build --per_file_copt=external/allsum/@-D_GNU_SOURCE,-ffp-contract=off' >>.bazelrc
-  expect_status 0 bazel build --nobuild //:all
   expect_status 0 bazel build --@allsum//:cuda_archs=90 \
-    @allsum//csrc/ipc @allsum//csrc/kernels:allsum_image_probe
+    @allsum//csrc/comm @allsum//csrc/ipc:libcuda @allsum//csrc/kernels:allsum_image_probe
+  expect_status 0 bazel build --nobuild //:all
 }
 
 tar --extract --file=bazel-bin/tools/dist/allsum.tar.gz --directory="$scratch"
