@@ -34,3 +34,13 @@ cc_binary(
     linkshared = True,
     deps = ["//tools/reference"],
 )
+
+# Lets vLLM's extension load where there is no driver.
+genrule(
+    name = "driver_stub",
+    testonly = True,
+    srcs = ["@cuda//:stubs/libcuda.so.1"],
+    outs = ["stubs/libcuda.so.1"],
+    cmd = "cp $< $@",
+    tags = ["manual"],
+)

@@ -5,12 +5,13 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 python=$(python/environment.sh)
+engines=$(python/environment.sh --engines)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 read -ra options <<<"${ALLSUM_BAZEL_OPTIONS:-}"
-./bazelw build --noshow_progress "${options[@]}" //python:libstand_in.so
-cp bazel-bin/python/libstand_in.so "$work"
+./bazelw build --noshow_progress "${options[@]}" //python:libstand_in.so //python:driver_stub
+cp -r bazel-bin/python/{libstand_in.so,stubs} "$work"
 "$python" -m pip install --quiet --no-deps --no-build-isolation --target "$work/site" .
 
 tests=$PWD/python/tests
@@ -26,6 +27,10 @@ status=0
 suite test_ops test_communicator test_flashinfer test_rewrite test_compile test_overhead \
   test_round_trip.Save || status=1
 suite test_round_trip.Load || status=1
+export PYTHONPATH+=:$engines LD_LIBRARY_PATH=$work/stubs
+export VLLM_CACHE_ROOT=$work/vllm FLASHINFER_WORKSPACE_BASE=$work VLLM_LOGGING_LEVEL=WARNING
+suite test_vllm || status=1
+suite test_sglang || status=1
 awk '/^[0-9]+ passed/ { passed += $1; failed += $3; skipped += $5 }
      END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped }' counts
 exit $status

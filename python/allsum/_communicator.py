@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from allsum import _cuda
-from allsum._library import Error, check, native
+from allsum._library import Error, Info, check, native
 from allsum._ops import NO_GRADIENT
 from allsum._options import Experts, Normed, Op, Quant
 
@@ -87,6 +87,20 @@ class Communicator:
     def abort(self) -> None:
         """Local, from any thread. Fails the communicator on every rank of this node."""
         check(native.allsum_comm_abort(self._live_handle()))
+
+    def _info(self) -> Info:
+        info = Info(ctypes.sizeof(Info))
+        check(native.allsum_comm_info(self._live_handle(), info))
+        return info
+
+    def calls(self) -> int:
+        """How many calls have been made. A captured one counts once."""
+        return int(self._info().calls)
+
+    def serve_up_to(self) -> tuple[int, str]:
+        """The bytes up to which allsum should be faster than another library, and why that size."""
+        info = self._info()
+        return info.serve_up_to, info.why_up_to.decode()
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """Collective and blocking. A tensor for ZERO_COPY, which is valid until `destroy`."""

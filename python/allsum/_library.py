@@ -25,6 +25,23 @@ class Config(ctypes.Structure):
     )
 
 
+class Info(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        *((name, c_int) for name in ("rank", "size", "device", "numa_node", "ranks_per_gpu")),
+        ("max_blocks", c_int),
+        ("workspace_bytes", c_size_t),
+        ("tuning", c_char_p),
+        ("calls", c_uint64),
+        ("launches", c_uint64 * 8),
+        ("transport", c_int),
+        ("nodes", c_int),
+        ("why_on_host", c_char_p),
+        ("serve_up_to", c_uint64),
+        ("why_up_to", c_char_p),
+    )
+
+
 SumNodes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p)
 FLOAT_DTYPES = {1: torch.float16, 2: torch.bfloat16, 3: torch.float32}
 
@@ -45,6 +62,7 @@ _declare("allsum_comm_join_nodes", c_int, c_void_p, c_int, SumNodes, c_void_p)
 _declare("allsum_comm_destroy", c_int, c_void_p)
 _declare("allsum_comm_abort", c_int, c_void_p)
 _declare("allsum_comm_status", c_int, c_void_p, c_void_p)
+_declare("allsum_comm_info", c_int, c_void_p, POINTER(Info))
 _declare("allsum_mem_alloc", c_int, c_void_p, c_size_t, POINTER(c_void_p))
 _declare("allsum_torch_register", c_char_p, c_void_p)
 _declare("allsum_torch_add_group", c_bool, c_char_p, c_void_p)

@@ -61,10 +61,12 @@ def run_rank(options: argparse.Namespace) -> None:
 
 
 def launch(options: argparse.Namespace, folder: Path) -> Counter[str]:
-    command = [sys.executable, "-u", *sys.argv, "--folder", str(folder), "--rank"]
+    # The rank comes first: after a user's "--" it would be no option, and ranks would launch ranks.
+    command = [sys.executable, "-u", sys.argv[0], "--folder", str(folder), "--rank"]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     processes = [
-        subprocess.Popen([*command, str(rank)], env=environment) for rank in range(options.ranks)
+        subprocess.Popen([*command, str(rank), *sys.argv[1:]], env=environment)
+        for rank in range(options.ranks)
     ]
     statuses = [process.wait() for process in processes]
     outcomes = {}

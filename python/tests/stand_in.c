@@ -85,6 +85,11 @@ allsum_status allsum_comm_status(allsum_comm *comm, allsum_failure *failure) {
 }
 
 allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
+  if (info->struct_size != sizeof *info) return fail(ALLSUM_ERROR_ARGUMENT, "struct_size");
+  const char *bytes = getenv("ALLSUM_SERVE_UP_TO");
+  info->serve_up_to = bytes ? strtoull(bytes, NULL, 10) : SLOT_BYTES;
+  info->why_up_to = bytes ? "ALLSUM_SERVE_UP_TO" : "the stand-in";
+  info->calls = comm->calls;
   info->rank = comm->rank;
   info->size = comm->size;
   info->device = -1;  // the index of PyTorch's CPU

@@ -3,6 +3,7 @@
     @cuda//:headers         the driver and runtime headers, as system includes
     @cuda//:cudart_static   the CUDA runtime, for benchmark peers only
     @cuda//:nvcc            the compiler; see cuda.bzl
+    @cuda//:stubs/libcuda.so.1   a driver whose every call fails
     @cuobjdump              the disassembler
     @gtest                  GoogleTest, without a main
     @nccl//:headers
@@ -98,9 +99,10 @@ def _cuda(ctx):
         fail("The CUDA toolkit in %s has no cuda.h." % root)
     ctx.symlink(header.dirname, "include")
     ctx.symlink(header.dirname.dirname.get_child("lib/libcudart_static.a"), "libcudart_static.a")
+    ctx.symlink(header.dirname.dirname.get_child("lib/stubs/libcuda.so"), "stubs/libcuda.so.1")
     _write_launcher(ctx, "nvcc", root.get_child("bin/nvcc"))
     _write_build(ctx, """
-exports_files(["nvcc"])
+exports_files(["nvcc", "stubs/libcuda.so.1"])
 
 cc_library(
     name = "headers",

@@ -1,0 +1,93 @@
+"""The fused all-reduce in SGLang: its layers ask whether to fuse, and then their norms do it."""
+
+import allsum
+import torch
+from allsum._communicator import communicators
+from sglang.srt.environ import envs
+from sglang.srt.runtime_context import get_exec, get_server_args
+from torch import Tensor
+
+from allsum_plugins._hooks import Function, wrap
+from allsum_plugins._routes import Route
+
+_NORM_VARIANTS = (
+    "variance_size_override",
+    "cast_x_before_out_mul",
+    "fp32_residual",
+    "override_orig_dtype",
+)
+
+_most_fused_tokens = 0
+
+
+def configure(route: Route | None) -> None:
+    """Deterministic inference keeps SGLang's norm: not every kind of batch reaches a fused one."""
+    from sglang.srt.arg_groups.model_override_base import model_config_of
+
+    global _most_fused_tokens
+    _most_fused_tokens = 0
+    settings = get_exec().comm
+    if (
+        route is not None
+        and not envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get()
+        and not settings.enforce_disable_flashinfer_allreduce_fusion
+        and settings.flashinfer_allreduce_fusion_backend != "cutedsl"
+    ):
+        model = model_config_of(get_server_args())
+        _most_fused_tokens = route.most_bytes // (model.hidden_size * model.dtype.itemsize)
+
+
+def _fusion_applies(original: Function, batch_size: int) -> object:
+    return original(batch_size) or (_most_fused_tokens > 0 and 0 < batch_size <= _most_fused_tokens)
+
+
+def _sum_and_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, eps: float, name: str
+) -> tuple[Tensor, Tensor]:
+    output, new_residual = torch.empty_like(x), torch.empty_like(residual)
+    out = allsum.Normed(output, new_residual)
+    communicators[name].all_reduce_norm(x, residual, weight, eps, out=out, options=allsum.PDL)
+    return output, new_residual
+
+
+# SGLang cuts a traced graph into pieces, for which its own collectives are plain operators too.
+_traced = torch.library.custom_op("allsum_plugins::sum_and_norm", _sum_and_norm, mutates_args=())
+_traced.register_fake(lambda x, residual, *_: (torch.empty_like(x), torch.empty_like(residual)))
+
+
+def _is_plain(norm: object, x: Tensor, residual: Tensor, weight: Tensor) -> bool:
+    return (
+        not any(getattr(norm, variant, None) for variant in _NORM_VARIANTS)
+        and residual.dtype == x.dtype
+        and weight.dtype in (x.dtype, torch.float32)
+    )
+
+
+def _fuse(
+    original: Function,
+    norm: torch.nn.Module,
+    x: Tensor,
+    residual: Tensor | None,
+    addition: Tensor | None,
+    weight: Tensor,
+    use_attn_tp_group: bool = True,
+) -> object:
+    from sglang.srt.layers.flashinfer_comm_fusion import resolve_fusion_group
+
+    size, _, group = resolve_fusion_group(use_attn_tp_group=use_attn_tp_group)
+    if residual is None or size == 1:
+        return original(norm, x, residual, addition, weight, use_attn_tp_group)
+    route: Route | None = group.allsum_route
+    if route is not None and route.takes(x) and _is_plain(norm, x, residual, weight):
+        run = _traced if torch.compiler.is_compiling() else _sum_and_norm
+        residual = residual if addition is None else residual + addition
+        return run(x, residual, weight, norm.variance_epsilon, route.comm.name)
+    if get_exec().comm.flashinfer_allreduce_fusion_backend is not None:
+        return original(norm, x, residual, addition, weight, use_attn_tp_group)
+    return norm(group.all_reduce(x), residual.clone(), addition)  # callers keep their residual
+
+
+def install() -> None:
+    layers = "sglang.srt.layers"
+    wrap(f"{layers}.layer_boundary.residual.add_norm.flashinfer_ar_fusion_applies", _fusion_applies)
+    wrap(f"{layers}.layernorm._forward_with_allreduce_fusion", _fuse)
