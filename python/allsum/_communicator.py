@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from allsum import _cuda
 from allsum._library import Error, Info, check, native
-from allsum._ops import NO_GRADIENT
+from allsum._ops import NO_GRADIENT, functional_kernels
 from allsum._options import Experts, Normed, Op, Quant
 
 communicators: dict[str, "Communicator"] = {}
@@ -20,12 +21,26 @@ _NO_QUANT = ("none", "row_major", 0, None)
 _NO_EXPERTS = (0, None, None, None, 1.0)
 
 
+def _wants_gradients(arguments: tuple[object, ...]) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in arguments:
+            if isinstance(tensor, Tensor) and tensor.requires_grad:
+                return True
+    return False
+
+
+def _functional(name: str, arguments: tuple[object, ...]) -> Callable[..., Any]:
+    """Only compilers and autograd need the operator, which costs two trips back into Python."""
+    if torch.compiler.is_compiling() or _wants_gradients(arguments):
+        op: Callable[..., Any] = getattr(_ops, name).default
+        return op
+    return functional_kernels[name]
+
+
 def _prepare_writes(outputs: tuple[Tensor | None, ...], inputs: tuple[object, ...]) -> None:
     """Does autograd's part, since a kernel for that would double the time of an eager call."""
-    if torch.is_grad_enabled():
-        for tensor in outputs + inputs:
-            if isinstance(tensor, Tensor) and tensor.requires_grad:
-                raise RuntimeError(NO_GRADIENT)
+    if _wants_gradients(outputs + inputs):
+        raise RuntimeError(NO_GRADIENT)
     if not torch.compiler.is_compiling():
         torch._C._increment_version([tensor for tensor in outputs if tensor is not None])
 
@@ -117,11 +132,12 @@ class Communicator:
         return slice(min(self.rank * share, tokens), min((self.rank + 1) * share, tokens))
 
     def _run(self, name: str, input: Tensor, out: Tensor | None, *rest: object) -> Tensor:
+        arguments = (input, self.name, *rest)
         if out is None:
-            result: Tensor = getattr(_ops, name).default(input, self.name, *rest)
+            result: Tensor = _functional(name, arguments)(*arguments)
             return result
-        _prepare_writes((out,), (input, *rest))
-        getattr(_ops, name + "_out").default(out, input, self.name, *rest)
+        _prepare_writes((out,), arguments)
+        getattr(_ops, name + "_out").default(out, *arguments)
         return out
 
     def all_reduce(
@@ -222,7 +238,7 @@ class Communicator:
             _prepare_writes(tuple(out), arguments)
             getattr(_ops, name + "_out").default(*out, *arguments)
             return out
-        output, new_residual, codes, scales = getattr(_ops, name).default(*arguments, keep_output)
+        output, new_residual, codes, scales = _functional(name, arguments)(*arguments, keep_output)
         return Normed(
             output if keep_output else None,
             new_residual,

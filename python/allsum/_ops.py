@@ -38,6 +38,7 @@ _NORM_OUTPUTS = (
 
 _definitions = torch.library.Library("allsum", "DEF")
 functional_ops: list[OpOverload] = []
+functional_kernels: dict[str, Callable[..., Any]] = {}
 
 
 def _refuse_backward(*_: object) -> NoReturn:
@@ -64,6 +65,7 @@ def _implement(
     torch.library.register_autograd(op, _refuse_backward, lib=_definitions)
     _definitions._register_effectful_op(op.name(), EffectType.ORDERED)
     functional_ops.append(op)
+    functional_kernels[op.overloadpacket.__name__] = real
 
     _definitions.impl(out_op, traced_out, "CompositeImplicitAutograd")
     torch.fx.node.has_side_effect(out_op)

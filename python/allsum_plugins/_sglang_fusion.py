@@ -1,5 +1,7 @@
 """The fused all-reduce in SGLang: its layers ask whether to fuse, and then their norms do it."""
 
+from typing import cast
+
 import allsum
 import torch
 from allsum._communicator import communicators
@@ -81,7 +83,7 @@ def _fuse(
     if route is not None and route.takes(x) and _is_plain(norm, x, residual, weight):
         run = _traced if torch.compiler.is_compiling() else _sum_and_norm
         residual = residual if addition is None else residual + addition
-        return run(x, residual, weight, norm.variance_epsilon, route.comm.name)
+        return run(x, residual, weight, cast(float, norm.variance_epsilon), route.comm.name)
     if get_exec().comm.flashinfer_allreduce_fusion_backend is not None:
         return original(norm, x, residual, addition, weight, use_attn_tp_group)
     return norm(group.all_reduce(x), residual.clone(), addition)  # callers keep their residual

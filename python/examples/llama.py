@@ -6,7 +6,6 @@ The weights are random. The model is the same in both runs: only torch.compile's
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -15,6 +14,7 @@ import allsum
 import allsum.inductor
 import torch
 import torch.distributed as dist
+from launch import report, start_ranks
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -70,24 +70,6 @@ def decode(model: nn.Module, tokens: Tensor, options: dict[str, object]) -> tupl
     return torch.cat(logits, dim=1), statistics.median(seconds[WARM_UP_STEPS:])
 
 
-def start_ranks() -> torch.device:
-    local_rank = int(os.environ["LOCAL_RANK"])
-    if int(os.environ["LOCAL_WORLD_SIZE"]) > torch.cuda.device_count():
-        # NCCL accepts ranks that share a GPU only if it takes them for separate machines.
-        os.environ.update(NCCL_HOSTID=f"rank{local_rank}", NCCL_SOCKET_IFNAME="lo")
-        os.environ.update(NCCL_IB_DISABLE="1")
-        report("Ranks share a GPU, so NCCL uses sockets and its time is no fair baseline.")
-    device = torch.device("cuda", local_rank % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    dist.init_process_group("nccl")
-    return device
-
-
-def report(text: str) -> None:
-    if os.environ["RANK"] == "0":
-        print(text, flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=4)
@@ -95,14 +77,12 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--steps", type=int, default=32)
     options = parser.parse_args()
-    if "LOCAL_RANK" not in os.environ:
-        parser.error("start this with torchrun")
     if min(options.layers, options.batch, options.steps, options.hidden) < 1:
         parser.error("every option must be at least 1")
-    if options.hidden % (HEAD_SIZE * int(os.environ["WORLD_SIZE"])):
+    device = start_ranks()
+    if options.hidden % (HEAD_SIZE * dist.get_world_size()):
         parser.error(f"--hidden must be a multiple of {HEAD_SIZE} times the ranks")
 
-    device = start_ranks()
     model = parallel_llama(options.layers, options.hidden, device)
     shape = (options.batch, PROMPT_TOKENS + WARM_UP_STEPS + options.steps)
     tokens = torch.randint(VOCABULARY, shape).to(device)
