@@ -42,7 +42,7 @@ static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
      {{PUSH_1, 1024}, {PULL_1, 0}}},
     {{{PUSH_1, 192}, {PUSH_2, 1000}, {PULL_1, 4096}, {PULL_2, 0}},
      {{PUSH_1, 96}, {PULL_1, 1400}, {PULL_2, 0}},
-     {{PUSH_1, 268}, {PUSH_2, 1040}, {PULL_1, 4096}, {PULL_2, 0}},
+     {{PUSH_1, 268}, {PUSH_2, 1040}, {PULL_1, 1792}, {PULL_2, 0}},
      {{PUSH_1, 160}, {PULL_1, 0}}},
     {{{PUSH_1, 56}, {PUSH_2, 480}, {PULL_1, 600}, {PULL_2, 0}},
      {{PUSH_1, 24}, {PULL_1, 432}, {PULL_2, 0}},
@@ -51,7 +51,7 @@ static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
 };
 
 // The same through host memory, for any work. A push's polls soon crowd the link.
-static const measured_rule through_host[3][RUNGS] = {{{PUSH_1, 4}, {PULL_1, 0}},
+static const measured_rule through_host[3][RUNGS] = {{{PUSH_1, 96}, {PULL_1, 0}},
                                                      {{PUSH_1, 2}, {PULL_1, 24}, {PULL_2, 0}},
                                                      {{PUSH_1, 1}, {PULL_1, 8}, {PULL_2, 0}}};
 

@@ -5,6 +5,7 @@ its outputs and calls that. Compilers keep the order of functional operators onl
 to trace NAME_out as NAME followed by a copy.
 """
 
+from collections import namedtuple
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -35,6 +36,8 @@ _NORM = (
 _NORM_OUTPUTS = (
     "Tensor(a!)? output, Tensor(b!)? residual_out, Tensor(c!)? codes, Tensor(d!)? scales"
 )
+
+_Given = Any  # a named tuple, whose fields are those of a schema
 
 _definitions = torch.library.Library("allsum", "DEF")
 functional_ops: list[OpOverload] = []
@@ -71,10 +74,10 @@ def _implement(
     torch.fx.node.has_side_effect(out_op)
 
 
-def _completer(op: OpOverload) -> Callable[[tuple[Any, ...]], dict[str, Any]]:
+def _completer(op: OpOverload) -> Callable[..., _Given]:
     """Names a kernel's arguments. The dispatcher leaves out trailing ones that are defaults."""
     defaults = {argument.name: argument.default_value for argument in op._schema.arguments}
-    return lambda given: defaults | dict(zip(defaults, given, strict=False))
+    return namedtuple("Given", defaults, defaults=defaults.values())
 
 
 def _define_collective(
@@ -143,8 +146,8 @@ def _define_moe() -> None:
     complete = _completer(op)
 
     def fake(input: Tensor, *rest: object) -> Tensor:
-        given = complete((input, *rest))
-        return input.new_empty(_outputs.combined(input, given["top_k"], given["indices"]))
+        given = complete(input, *rest)
+        return input.new_empty(_outputs.combined(input, given.top_k, given.indices))
 
     def real(input: Tensor, *rest: object) -> Tensor:
         output = fake(input, *rest)
@@ -157,21 +160,21 @@ def _define_moe() -> None:
     _implement(op, out_op, fake=fake, real=real, traced_out=traced_out)
 
 
-def _allocate_normed(given: dict[str, Any], *, scatters: bool) -> tuple[Tensor, ...]:
-    input, residual, format = given["input"], given["residual"], given["format"]
-    if residual is None and (scatters or given["sharded"]):
+def _allocate_normed(given: _Given, *, scatters: bool) -> tuple[Tensor, ...]:
+    input, residual, format = given.input, given.residual, given.format
+    if residual is None and (scatters or given.sharded):
         raise ValueError("residual is None, but a sharded call takes its owned rows from it")
-    if residual is not None and (scatters or not given["sharded"]):
+    if residual is not None and (scatters or not given.sharded):
         shape = residual.shape
-    elif given["top_k"]:
-        shape = _outputs.combined(input, given["top_k"], given["indices"])
+    elif given.top_k:
+        shape = _outputs.combined(input, given.top_k, given.indices)
     else:
         shape = input.shape
-    return (
-        input.new_empty(shape if given["keep_output"] else 0),
-        input.new_empty(shape if residual is None else residual.shape),
+    return (  # a shape is parsed twice as fast by keyword
+        input.new_empty(size=shape) if given.keep_output else input.new_empty(0),
+        input.new_empty(size=shape if residual is None else residual.shape),
         _outputs.codes(input, shape, format),
-        _outputs.scales(input, shape, format, given["layout"], given["group_size"]),
+        _outputs.scales(input, shape, format, given.layout, given.group_size),
     )
 
 
@@ -182,15 +185,14 @@ def _define_norm(name: str, *, scatters: bool) -> None:
     allocate = partial(_allocate_normed, scatters=scatters)
 
     def fake(*arguments: object) -> tuple[Tensor, ...]:
-        return allocate(complete(arguments))
+        return allocate(complete(*arguments))
 
     def real(*arguments: object) -> tuple[Tensor, ...]:
-        given = complete(arguments)
+        given = complete(*arguments)
         output, residual, codes, scales = results = allocate(given)
-        kept = output if given.pop("keep_output") else None
-        out_op(
-            kept, residual, None if given["format"] == "none" else codes, scales, *given.values()
-        )
+        *rest, keep_output = given
+        quantised = (None, None) if given.format == "none" else (codes, scales)
+        out_op(output if keep_output else None, residual, *quantised, *rest)
         return results
 
     def traced_out(*arguments: Tensor | None) -> None:

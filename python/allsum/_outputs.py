@@ -54,7 +54,7 @@ def codes(input: Tensor, shape: Sequence[int], format: str) -> Tensor:
         return input.new_empty(0)
     if format == "nvfp4":
         return input.new_empty(*shape[:-1], shape[-1] // 2, dtype=torch.uint8)
-    return input.new_empty(shape, dtype=torch.float8_e4m3fn)
+    return input.new_empty(size=shape, dtype=torch.float8_e4m3fn)
 
 
 def byte_scales_shape(rows: int, groups: int, layout: str) -> tuple[int, int]:

@@ -293,6 +293,8 @@ def _bytes_of(name: str, tensor: Tensor | None, shape: tuple[int, int]) -> Tenso
     """Callers pass buffers of any dtype, and often larger ones than the result."""
     tensor = _required(name, tensor)
     count = shape[0] * shape[1]
+    if tensor.shape == shape and tensor.element_size() == 1:
+        return tensor  # the views below would take longer than the call itself
     if not tensor.is_contiguous() or tensor.numel() * tensor.element_size() < count:
         raise ValueError(f"{name} must be contiguous and hold at least {count} bytes")
     return tensor.view(-1).view(torch.uint8)[:count].view(shape)
@@ -392,7 +394,7 @@ def allreduce_fusion(
 
     quant, codes, scales = None, None, None
     if format is not None:
-        rows = residual.reshape(-1, input.size(-1))
+        rows = residual if residual.dim() == 2 else residual.reshape(-1, input.size(-1))
         quant, scales = _quantisation(
             pattern, format, rows, scale_out, scale_factor, layout_code, block_quant_group_size
         )

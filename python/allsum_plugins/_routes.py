@@ -61,7 +61,8 @@ def open_route(
         return None
     comm = allsum.init(group, name=name)
     most_bytes, reason = (math.inf, "batch invariance") if batch_invariant else comm.serve_up_to()
-    log.info("allsum serves the group %s, up to %s bytes (%s)", name, most_bytes, reason)
+    limit = "at any size" if batch_invariant else f"up to {most_bytes} bytes"
+    log.info("allsum serves the group %s %s (%s)", name, limit, reason)
     routes[group] = Route(comm, most_bytes)
     return routes[group]
 

@@ -207,6 +207,7 @@ def main() -> None:
         parser.error("every option must be at least 1")
     start_ranks()
     with allsum.init() as comm:
+        time_feature(features(comm, 1, options.hidden)["all_reduce"])  # the first times run high
         for tokens in options.tokens:
             chosen = features(comm, tokens, options.hidden)
             table = {name: time_feature(feature) for name, feature in chosen.items()}

@@ -5,6 +5,7 @@ name go to the engine. With ALLSUM_PLUGIN=off, this gives the engine's own time 
 """
 
 import argparse
+import contextlib
 import os
 import re
 import signal
@@ -29,7 +30,9 @@ COMMANDS = {
 VOCABULARY = 1536
 PROMPT_TOKENS = (2, 5, 70, 600, 3000)  # the last is above allsum's limit
 TOLERANCE = 0.1  # of a log probability, between bf16 and fp32
+DECODED_TOKENS = 100
 TIMEOUT_SECONDS = 20
+STALLS = 10
 START_SECONDS = 900
 
 
@@ -87,14 +90,11 @@ class Server:
         return next(child for child in children if "TP1" in "".join(child.cmdline()))
 
     def stop(self):
-        try:
-            os.killpg(self.process.pid, signal.SIGTERM)
+        self.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(20)
+        with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        except subprocess.TimeoutExpired:
-            os.killpg(self.process.pid, signal.SIGKILL)
-        except ProcessLookupError:
-            pass
 
 
 @torch.no_grad()
@@ -130,21 +130,31 @@ def print_time(server):
         server.complete([5, 6], tokens, logprobs=None)
         return time.perf_counter() - start
 
-    us = min(seconds(1001) - seconds(1) for _ in range(3)) * 1e3
-    print(f"A token takes {us:.0f} us.")
+    least = min(seconds(DECODED_TOKENS + 1) - seconds(1) for _ in range(3))
+    print(f"A token takes {least / DECODED_TOKENS * 1e6:.0f} us.")
 
 
 def check_stalled_rank(server, log):
-    """The rank comes back after the others have given up, so the engine itself sees no fault."""
+    """The rank comes back after the others have given up, so the engine itself sees no fault.
+
+    Where they wait for it on the host instead, the answer must be whole, and this tries again.
+    """
     rank = server.second_rank()
+    start = time.perf_counter()
+    expected = server.complete([5, 6], DECODED_TOKENS)
+    seconds = time.perf_counter() - start
     with ThreadPoolExecutor() as pool:
-        rank.suspend()
-        request = pool.submit(server.complete, [5, 6], 1, logprobs=None)
-        time.sleep(TIMEOUT_SECONDS + 3)
-        rank.resume()
-        assert request.exception() is not None, f"a token was released: {request.result()}"
-    message = re.search(r"allsum\S*Error: .*", log.read_text())
-    assert message, "the request failed, but not by allsum's check"
+        for _ in range(STALLS):
+            request = pool.submit(server.complete, [5, 6], DECODED_TOKENS)
+            time.sleep(seconds / 3)
+            rank.suspend()
+            time.sleep(TIMEOUT_SECONDS + 2)
+            rank.resume()
+            if request.exception():
+                break
+            assert request.result()["text"] == expected["text"], "wrong tokens were released"
+    message = re.search(r"allsum\S*Error: timeout.*", log.read_text())
+    assert request.exception() and message, "no request failed by allsum's check"
     print(f"A stalled rank fails the request: {message[0]}")
 
 

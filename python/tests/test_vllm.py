@@ -103,6 +103,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         passes = PostGradPassManager()
         passes.configure(self.config)
         self.addCleanup(torch._dynamo.reset)
+        self.enterContext(torch._dynamo.config.patch(specialize_float=True))  # as in vLLM's graphs
         self.enterContext(pass_context(self.config.compilation_config.get_compile_ranges()[0]))
         self.enterContext(vllm.ir.enable_torch_wrap(True))
         options = {
