@@ -51,7 +51,7 @@ static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
 };
 
 // The same through host memory, for any work. A push's polls soon crowd the link.
-static const measured_rule through_host[3][RUNGS] = {{{PUSH_1, 96}, {PULL_1, 0}},
+static const measured_rule through_host[3][RUNGS] = {{{PUSH_1, 80}, {PULL_1, 0}},
                                                      {{PUSH_1, 2}, {PULL_1, 24}, {PULL_2, 0}},
                                                      {{PUSH_1, 1}, {PULL_1, 8}, {PULL_2, 0}}};
 

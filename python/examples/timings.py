@@ -8,7 +8,6 @@ whichever is longer.
 
 import argparse
 import ctypes
-import statistics
 import time
 from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_uint, c_void_p
@@ -24,11 +23,13 @@ from launch import report, start_ranks
 from torch import Tensor
 
 CALLS = 20
+RUNS_IN_GRAPH = 5
 ROUNDS = 15
 TOP_K = 8
 BFLOAT16 = 2
 
 Call = Callable[[], object]
+Timer = Callable[[], float]
 
 
 class Feature(NamedTuple):
@@ -129,10 +130,8 @@ def repeated(call: Call) -> Call:
     return run
 
 
-def eager_us(run: Call) -> float:
-    """The median of the slowest rank."""
-
-    def once() -> float:
+def eager_timer(run: Call) -> Timer:
+    def timer() -> float:
         run()  # brings the ranks into step
         torch.cuda.synchronize()
         start = time.perf_counter()
@@ -140,52 +139,50 @@ def eager_us(run: Call) -> float:
         torch.cuda.synchronize()
         return (time.perf_counter() - start) / CALLS * 1e6
 
-    return slowest(statistics.median(once() for _ in range(ROUNDS)))
+    return timer
 
 
-def captured_us(run: Call) -> float:
+def graph_timer(run: Call) -> Timer:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        for _ in range(5):
+        for _ in range(RUNS_IN_GRAPH):
             run()
 
-    def once() -> float:
+    def timer() -> float:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         graph.replay()
         start.record()
         graph.replay()
         end.record()
         end.synchronize()
-        return float(start.elapsed_time(end)) / (5 * CALLS) * 1e3
+        return float(start.elapsed_time(end)) / (RUNS_IN_GRAPH * CALLS) * 1e3
 
-    return slowest(statistics.median(once() for _ in range(ROUNDS)))
+    return timer
 
 
-def compiled_us(run: Call) -> float:
+def compiled_timer(run: Call) -> Timer:
     torch.compiler.reset()
-    return eager_us(torch.compile(run, fullgraph=True))
-
-
-def slowest(us: float) -> float:
-    everyone = torch.tensor(us, device="cuda")
-    dist.all_reduce(everyone, dist.ReduceOp.MAX)
-    return everyone.item()
+    return eager_timer(torch.compile(run, fullgraph=True))
 
 
 def time_feature(feature: Feature) -> dict[str, float | None]:
+    """The best round, on its slowest rank. Interfaces take turns, since the host's speed wanders."""
     with_out = partial(feature.method, out=feature.method())
     interfaces = {
-        "eager": (eager_us, feature.method),
-        "with out": (eager_us, with_out),
-        "compiled": (compiled_us, feature.method),
-        "FlashInfer": (eager_us, feature.flashinfer),
-        "PyTorch": (eager_us, feature.pytorch),
-        "graph": (captured_us, with_out),
-        "graph: FI": (captured_us, feature.flashinfer),
-        "graph: C": (captured_us, feature.c),
-        "graph: PT": (captured_us, feature.pytorch),
+        "eager": (eager_timer, feature.method),
+        "with out": (eager_timer, with_out),
+        "compiled": (compiled_timer, feature.method),
+        "FlashInfer": (eager_timer, feature.flashinfer),
+        "PyTorch": (eager_timer, feature.pytorch),
+        "graph": (graph_timer, with_out),
+        "graph: FI": (graph_timer, feature.flashinfer),
+        "graph: C": (graph_timer, feature.c),
+        "graph: PT": (graph_timer, feature.pytorch),
     }
-    return {name: call and timer(repeated(call)) for name, (timer, call) in interfaces.items()}
+    timers = {name: make(repeated(call)) for name, (make, call) in interfaces.items() if call}
+    rounds = torch.tensor([[timer() for timer in timers.values()] for _ in range(ROUNDS)]).cuda()
+    dist.all_reduce(rounds, dist.ReduceOp.MAX)
+    return dict.fromkeys(interfaces) | dict(zip(timers, rounds.amin(0).tolist(), strict=True))
 
 
 def report_goals(us: dict[str, Any]) -> None:
@@ -207,7 +204,6 @@ def main() -> None:
         parser.error("every option must be at least 1")
     start_ranks()
     with allsum.init() as comm:
-        time_feature(features(comm, 1, options.hidden)["all_reduce"])  # the first times run high
         for tokens in options.tokens:
             chosen = features(comm, tokens, options.hidden)
             table = {name: time_feature(feature) for name, feature in chosen.items()}

@@ -136,14 +136,17 @@ class Fusion(Case):
         self.assert_same(self.residual_out, expected)
         self.assert_close(out, rms_norm(expected, self.weight))
         indices = torch.arange(2 * TOKENS, dtype=torch.int32, device=device).view(2, -1).t()
-        finalized = self.call(
-            Pattern.kMoEFinalizeARResidualRMSNorm,
-            xs[rank],
-            expanded_idx_to_permuted_idx=indices,
-            expert_scale_factor=weights.t().bfloat16(),
-            shared_expert_output=shared,
-        )
-        self.assert_same(finalized, out)
+        experts = {
+            "expanded_idx_to_permuted_idx": indices,
+            "expert_scale_factor": weights.t().bfloat16(),
+            "shared_expert_output": shared,
+        }
+        self.assert_same(self.call(Pattern.kMoEFinalizeARResidualRMSNorm, xs[rank], **experts), out)
+        codes = torch.zeros_like(out, dtype=torch.float8_e4m3fn)
+        quant = Quant("fp8_static", scale=torch.tensor([0.25], device=device))
+        experts |= {"quant_out": codes, "scale_factor": quant.scale}
+        self.call(Pattern.kMoEFinalizeARResidualRMSNormFP8Quant, xs[rank], **experts)
+        quantised.assert_stands_for(codes, None, quant, out)
 
     def test_refusals(self) -> None:
         with self.assertRaisesRegex(ValueError, "pattern is 99"):
