@@ -21,6 +21,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
 PROMPT_TOKENS = 16
+WARM_UP_STEPS = 4
 HEAD_SIZE = 128
 VOCABULARY = 4096
 TOLERANCE = 0.05  # of the largest logit: bf16 roundings fall differently in the two runs
@@ -56,23 +57,17 @@ def decode(model: nn.Module, tokens: Tensor, options: dict[str, object]) -> tupl
 
     forward(tokens[:, :PROMPT_TOKENS])
     step = torch.compile(forward, fullgraph=True, options=options)
-    first, *columns = tokens[:, PROMPT_TOKENS:].split(1, dim=1)
-    ids = first.clone(memory_format=torch.contiguous_format)
-    logits, seconds = [step(ids).float()], []
-
-    # One graph for the whole step, as in a server. DTensor's host time would hide the GPU's.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        result = step(ids)
-    for column in columns:
-        ids.copy_(column)
+    logits, seconds = [], []
+    for column in tokens[:, PROMPT_TOKENS:].split(1, dim=1):
+        ids = column.clone(memory_format=torch.contiguous_format)
         torch.cuda.synchronize()
         start = time.perf_counter()
-        graph.replay()
+        result = step(ids)
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
         logits.append(result.float())
-    return torch.cat(logits, dim=1), statistics.median(seconds)
+    torch.compiler.reset()  # NCCL cannot end while a CUDA graph holds its work
+    return torch.cat(logits, dim=1), statistics.median(seconds[WARM_UP_STEPS:])
 
 
 def main() -> None:
@@ -89,14 +84,14 @@ def main() -> None:
         parser.error(f"--hidden must be a multiple of {HEAD_SIZE} times the ranks")
 
     model = parallel_llama(options.layers, options.hidden, device)
-    shape = (options.batch, PROMPT_TOKENS + 1 + options.steps)
+    shape = (options.batch, PROMPT_TOKENS + WARM_UP_STEPS + options.steps)
     tokens = torch.randint(VOCABULARY, shape).to(device)
 
     with allsum.init() as comm:
-        logits, seconds = decode(model, tokens, allsum.inductor.options())
+        logits, seconds = decode(model, tokens, allsum.inductor.options(cuda_graphs=True))
         comm.check()
     report(f"allsum: {seconds * 1e6:.0f} us a step")
-    expected, seconds = decode(model, tokens, {})
+    expected, seconds = decode(model, tokens, {"triton.cudagraphs": True})
     report(f"NCCL: {seconds * 1e6:.0f} us a step")
 
     difference = ((logits - expected).abs().max() / expected.abs().max()).item()

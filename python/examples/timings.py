@@ -166,7 +166,7 @@ def compiled_timer(run: Call) -> Timer:
 
 
 def time_feature(feature: Feature) -> dict[str, float | None]:
-    """The best round, on its slowest rank. Interfaces take turns, since the host's speed wanders."""
+    """The best round, on its slowest rank. Interfaces take turns, as the host's speed wanders."""
     with_out = partial(feature.method, out=feature.method())
     interfaces = {
         "eager": (eager_timer, feature.method),
