@@ -84,7 +84,8 @@ check_bazel_from_archive() {
   git -C "$prefix" add .
   git -C "$prefix" -c user.name=check -c user.email=check@localhost commit --quiet --message=allsum
   cp consumer.BUILD BUILD
-  echo 'common --noenable_bzlmod' >.bazelrc
+  # The sandbox would hide a cache of tools that lies in /tmp.
+  echo 'common --noenable_bzlmod --noincompatible_sandbox_hermetic_tmp' >.bazelrc
   write_workspace "$prefix" >WORKSPACE
   expect_status 0 bazel build //:all
   expect_greeting bazel-bin/hello_c C
