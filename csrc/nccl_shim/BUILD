@@ -11,6 +11,7 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     deps = [
+        "//csrc/comm:text",
         "//include:allsum_h",
         "@cuda//:headers",
     ],
@@ -42,6 +43,7 @@ cc_binary(
     deps = [
         ":logic",
         "//:shared",
+        "//csrc/ipc:libcuda",
     ],
 ) for name, needed in [
     (

@@ -1,9 +1,9 @@
 #include "csrc/nccl_shim/libraries.h"
 
-#include <cuda.h>
-#include <cudaTypedefs.h>
 #include <dlfcn.h>
 #include <link.h>
+
+#include "csrc/ipc/driver.h"
 
 static uintptr_t nccl_code, nccl_code_bytes;
 
@@ -35,12 +35,5 @@ bool front_is_nccl_code(const void *address) {
 }
 
 void *front_driver_symbol(const char *name, int version) {
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NODELETE);
-  if (!driver) return NULL;
-  PFN_cuGetProcAddress_v12000 look_up =
-      (PFN_cuGetProcAddress_v12000)dlsym(driver, "cuGetProcAddress_v2");
-  dlclose(driver);
-  void *function = NULL;
-  if (look_up) look_up(name, &function, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
-  return function;
+  return allsum_driver_symbol(name, version);
 }

@@ -1,41 +1,20 @@
 #include "csrc/nccl_shim/settings.h"
 
-#include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "csrc/comm/text.h"
 #include "csrc/nccl_shim/report.h"
 
-enum { VALUE_BYTES = 32, MINUTE_MS = 60000, WEEK_MS = 7 * 24 * 60 * MINUTE_MS };
+enum { MINUTE_MS = 60000, WEEK_MS = 7 * 24 * 60 * MINUTE_MS };
 
-// In lower case, and without spaces. "" if unset; "?" if too long for any value.
-static const char *read_value(const char *variable, char value[VALUE_BYTES]) {
-  size_t length = 0;
-  for (const char *c = getenv(variable); c && *c; c++) {
-    if (isspace((unsigned char)*c)) continue;
-    if (length == VALUE_BYTES - 1) return "?";
-    value[length++] = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
-  }
-  value[length] = '\0';
-  return value;
+static bool is_switched(const char *variable, bool to) {
+  uint64_t on = 0;
+  return allsum_parse_switch(allsum_text_of(getenv(variable)), &on) && on == to;
 }
 
-static bool is_among(const char *value, const char *const *words) {
-  while (*words && strcmp(value, *words) != 0) words++;
-  return *words != NULL;
-}
-
-static bool is_on(const char *variable) {
-  return is_among(read_value(variable, (char[VALUE_BYTES]){0}),
-                  (const char *[]){"1", "on", "true", "yes", NULL});
-}
-
-static bool is_off(const char *variable) {
-  return is_among(read_value(variable, (char[VALUE_BYTES]){0}),
-                  (const char *[]){"0", "off", "false", "no", NULL});
-}
-
-static bool is_set(const char *variable) { return *read_value(variable, (char[VALUE_BYTES]){0}); }
+static bool is_on(const char *variable) { return is_switched(variable, true); }
+static bool is_off(const char *variable) { return is_switched(variable, false); }
+static bool is_set(const char *variable) { return allsum_text_of(getenv(variable)).length > 0; }
 
 static nccl_result read_switch(const char *variable, bool *on) {
   if (!is_set(variable)) return NCCL_SUCCESS;
