@@ -34,7 +34,7 @@ typedef struct {
   uint32_t kib;
 } measured_rule;
 
-// With ranks sharing one H100: for up to 2, 4 and 16 ranks, by kind of work.
+// With ranks sharing one H100 or H200: for up to 2, 4 and 16 ranks, by kind of work.
 static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
     {{{PUSH_1, 1536}, {PULL_1, 0}},
      {{PUSH_1, 832}, {PULL_1, 3072}, {PULL_2, 0}},
