@@ -1,9 +1,12 @@
 /* allsum: collectives for tensor-parallel inference, with the work around them fused in.
  *
  * Each call is marked collective (every rank makes it, in the same order) or local, and blocking or
- * stream-ordered. One thread at a time may use a communicator, except where a call says otherwise.
- * The library keeps no pointer of the caller's beyond the work that a call enqueues. It never exits
- * or prints unasked, and leaves the current CUDA context as it found it.
+ * stream-ordered. Any thread may make any call; those on one communicator take turns. The library
+ * keeps no pointer of the caller's beyond the work that a call enqueues. It never exits or prints
+ * unasked, and leaves the current CUDA context as it found it.
+ *
+ * Start each struct from its _INIT macro. Structs grow at the end, and a program that was built
+ * against an older header gets the defaults of the fields that it lacks.
  */
 #ifndef ALLSUM_H
 #define ALLSUM_H
@@ -15,7 +18,7 @@
 extern "C" {
 #endif
 
-#define ALLSUM_VERSION 100 /* major * 10000 + minor * 100 + patch */
+#define ALLSUM_VERSION 200 /* major * 10000 + minor * 100 + patch */
 #define ALLSUM_MAX_RANKS 16
 #define ALLSUM_MAX_NORM_HIDDEN 32768
 
@@ -26,13 +29,13 @@ typedef struct CUstream_st *allsum_stream; /* a cudaStream_t or CUstream */
 
 typedef enum allsum_status {
   ALLSUM_OK = 0,
-  ALLSUM_ERROR_ARGUMENT = 1,    /* a bad argument or setting; nothing was launched */
+  ALLSUM_ERROR_ARGUMENT = 1,    /* a bad argument or setting; no output was written */
   ALLSUM_ERROR_UNSUPPORTED = 2, /* no driver, too old a GPU, or no way between two ranks */
   ALLSUM_ERROR_SYSTEM = 3,      /* the operating system or the caller's callback failed */
   ALLSUM_ERROR_CUDA = 4,        /* a driver call failed */
   ALLSUM_ERROR_TIMEOUT = 5,     /* a rank did not arrive in time */
   ALLSUM_ERROR_MISMATCH = 6,    /* ranks disagree on a call or a setting */
-  ALLSUM_ERROR_ABORTED = 7,     /* a rank called abort, or destroy with a call still waiting */
+  ALLSUM_ERROR_ABORTED = 7,     /* a rank called abort, or the communicator is destroyed */
   ALLSUM_ERROR_RANK_LOST = 8,   /* a rank that was needed has died or left */
   ALLSUM_ERROR_OVERLAP = 9,     /* two launches of one communicator ran at once */
   ALLSUM_ERROR_INDEX = 10,      /* a kernel met an expert index that is out of range */
@@ -59,6 +62,12 @@ typedef enum allsum_transport {
   ALLSUM_TRANSPORT_HOST = 2, /* in pinned host memory, for GPUs with no peer access */
 } allsum_transport;
 
+enum {
+  /* The program itself keeps each graph's replay apart from the communicator's other replays and
+   * eager calls, which saves two event nodes in each graph. ALLSUM_ORDER_GRAPHS=off sets it too. */
+  ALLSUM_CALLER_ORDERS_GRAPHS = 1 << 0,
+};
+
 /* A field left at zero takes its environment variable, or else its default. */
 typedef struct allsum_config {
   size_t struct_size;
@@ -70,10 +79,11 @@ typedef struct allsum_config {
   const char *profile;        /* ALLSUM_PROFILE: a file from allsum-tune, the same on all ranks */
   const char *job;            /* ALLSUM_JOB: keeps apart jobs that share a rendezvous path */
   allsum_transport transport; /* ALLSUM_TRANSPORT: auto, peer or host; the same on all ranks */
+  uint64_t flags;
 } allsum_config;
 
 #define ALLSUM_CONFIG_INIT \
-  {sizeof(allsum_config), ALLSUM_CURRENT_DEVICE, 0, 0, 0, 0, NULL, NULL, ALLSUM_TRANSPORT_AUTO}
+  {sizeof(allsum_config), ALLSUM_CURRENT_DEVICE, 0, 0, 0, 0, NULL, NULL, ALLSUM_TRANSPORT_AUTO, 0}
 
 /* Gathers `bytes` from each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*allsum_all_gather_fn)(void *user, const void *mine, void *all, size_t bytes);
@@ -96,12 +106,16 @@ allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, cons
 allsum_status allsum_comm_init_all(allsum_comm **comms, int size, const int *devices,
                                    const allsum_config *config);
 
-/* Local and blocking: waits for the device, never for a peer. Synchronise first, since a call that
- * still waits for a peer is cut short, which returns ALLSUM_ERROR_ABORTED. The communicator and its
- * allsum_mem_alloc buffers are released whatever the result. NULL is accepted. */
+/* Local and blocking: waits for the device, so queued calls finish, or fail within the timeout.
+ * Returns the communicator's failure, unless an earlier call has returned it. Whatever the result,
+ * the handle is then refused with an error, and the allsum_mem_alloc buffers are freed.
+ *
+ * A graph keeps alive the memory that its calls use. Replaying it now gives NaN, and fails the
+ * communicators made since on that device. Does nothing with NULL, or in a forked child. */
 allsum_status allsum_comm_destroy(allsum_comm *comm);
 
-/* Local, from any thread. Fails the communicator on every rank and frees its waiting kernels. */
+/* Local, and waits for no other call, not even destroy. Fails the communicator on every rank and
+ * frees its waiting kernels. */
 allsum_status allsum_comm_abort(allsum_comm *comm);
 
 typedef struct allsum_failure {
@@ -112,8 +126,8 @@ typedef struct allsum_failure {
 
 #define ALLSUM_FAILURE_INIT {sizeof(allsum_failure), -1, 0}
 
-/* Local, from any thread, with no CUDA call. Results are valid if this returns ALLSUM_OK after
- * their stream has finished. A failure is permanent. `failure` may be NULL. */
+/* Local, and waits for no other call. It makes no CUDA call. Results are valid if this returns
+ * ALLSUM_OK after their stream has finished. A failure is permanent. `failure` may be NULL. */
 allsum_status allsum_comm_status(allsum_comm *comm, allsum_failure *failure);
 
 /* Local. Runs the calling thread on the CPUs of the GPU's NUMA node, if the machine names one. */
@@ -125,7 +139,13 @@ allsum_status allsum_bind_thread(int device);
  * Under the host transport they have not, and zero-copy calls stage their input. */
 allsum_status allsum_mem_alloc(allsum_comm *comm, size_t bytes, void **buffer);
 
-/* Local and blocking: waits for the device, never for a peer. NULL is accepted. */
+/* Local. Lets a buffer outlive allsum_comm_destroy, as plain device memory. The caller then frees
+ * it with allsum_mem_free, which still accepts the destroyed handle for that. */
+allsum_status allsum_mem_keep(allsum_comm *comm, void *buffer);
+
+/* Local and blocking: waits for the device. NULL is accepted. Memory that a graph's calls use, or
+ * that a peer has mapped, is freed by the first init, allocation, free or destroy after that ends.
+ */
 allsum_status allsum_mem_free(allsum_comm *comm, void *buffer);
 
 /* ---- Arguments ------------------------------------------------------------------------------- */
@@ -325,10 +345,20 @@ typedef struct allsum_norm {
 
 /* ---- Collectives -----------------------------------------------------------------------------
  *
- * All are collective and stream-ordered. They allocate and synchronise nothing, and can be captured
- * in a CUDA graph. Eager calls run in the order they were made, even across streams; the caller
- * orders graphs. If a call fails on the device, every bit of the outputs that it could not finish
- * is set, which is a NaN in all float types, and allsum_comm_status says why. */
+ * All are collective and stream-ordered. They allocate no device memory, synchronise nothing, and
+ * can be captured in a CUDA graph. Calls run, and match those of the other ranks, in the order in
+ * which the host issues them: eagerly or by replaying a graph, on any stream. Ranks need not
+ * capture alike.
+ *
+ * A call that returns an error, or is empty, keeps its place in that order. If every rank skips it
+ * so, the communicator stays usable; if only some do, their next call fails as a mismatch.
+ *
+ * If a call fails on the device, every bit of the outputs that it could not finish is set, which is
+ * a NaN in all float types, and allsum_comm_status says why. */
+
+/* Takes the place of a call that the caller could not make, as a refused call does. A layer above
+ * allsum calls it when its own checks fail, so that peers never pair that call with the next. */
+allsum_status allsum_skip(allsum_comm *comm, allsum_stream stream);
 
 /* output = op(x0, x1, ...) */
 allsum_status allsum_all_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream);

@@ -1,6 +1,5 @@
 // Several nodes on one machine. A second communicator, of the ranks with the same number, stands in
 // for the network.
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -256,14 +255,6 @@ static void refuse_other_calls(rig_rank *self, network *net) {
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-// A sound node adds the other's poison like any NaN, which need not keep its bits.
-static bool is_all_nan(const trial *t, operand which) {
-  for (size_t i = 0; i < t->spec.tokens * t->spec.hidden; i++) {
-    if (!isnan(trial_result(t, which, i / t->spec.hidden, i % t->spec.hidden))) return false;
-  }
-  return true;
-}
-
 // Captured, since a rank that learns of the failure first would refuse the call, and leave the
 // other node waiting in the callback.
 static void fail_inside_one_node(rig_rank *self, network *net) {
@@ -275,8 +266,10 @@ static void fail_inside_one_node(rig_rank *self, network *net) {
   RIG_CU(GraphLaunch, graph, self->stream);
   trial_fetch(t, self->stream);
   rig_barrier(self);
-  CHECK(node == 0 ? trial_is_poisoned(t) : is_all_nan(t, OUTPUT) && is_all_nan(t, RESIDUAL_OUT));
-  CHECK_ERROR(allsum_comm_status(comm, NULL), node == 0 ? ALLSUM_ERROR_MISMATCH : ALLSUM_OK, "");
+  CHECK(trial_is_poisoned(t));
+  CHECK_ERROR(allsum_comm_status(comm, NULL),
+              node == 0 ? ALLSUM_ERROR_MISMATCH : ALLSUM_ERROR_RANK_LOST,
+              node == 0 ? "ranks disagree" : "another node failed");
   RIG_CU(GraphExecDestroy, graph);
   trial_free(t);
   CHECK_OK(allsum_comm_destroy(comm));

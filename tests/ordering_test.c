@@ -99,8 +99,9 @@ COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
 static void age(rig_rank *self, allsum_comm *comm, uint32_t value) {
   allsum_control *control = malloc(sizeof *control);
   rig_download(control, comm->args.control, sizeof *control, self->stream);
-  control->clock = (value / ALLSUM_GRID_BLOCKS - 2) * ALLSUM_GRID_BLOCKS;
-  control->started = control->clock / ALLSUM_GRID_BLOCKS;
+  // The headers that are there already need the epoch's two low bits to stay.
+  control->started = (value / ALLSUM_GRID_BLOCKS - 4) / 4 * 4 + control->started % 4;
+  control->clock = control->started * ALLSUM_GRID_BLOCKS;
   for (int block = 0; block < ALLSUM_GRID_BLOCKS; block++) {
     for (int rank = 0; rank < ALLSUM_MAX_RANKS; rank++) control->flags[block][rank] = value;
   }

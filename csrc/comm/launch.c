@@ -135,20 +135,21 @@ static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
                    (void *[]){&comm->args}, NULL);
 }
 
-// The shard takes the copy engine's region, which such a communicator does not use.
+// The ballot's slice and the shard take the copy engine's region, which is not used across nodes.
 static allsum_status launch_across_nodes(allsum_comm *comm, const allsum_call *call,
                                          const allsum_route *route, CUstream stream) {
   allsum_kernel_args *args = &comm->args;
-  char *shard = (char *)args->control + comm->terms.regions.copy_offset;
+  char *ballot = (char *)args->control + comm->terms.regions.copy_offset;
+  char *shard = ballot + ALLSUM_SLICE_BYTES;
   uint64_t slices = allsum_ceil_div(args->wire_end, (uint64_t)ALLSUM_SLICE_PACKETS * args->ranks);
   allsum_dtype dtype = call->args->dtype;
   uint32_t steps = args->steps;
   args->sinks[comm->rank] = shard;
   args->steps = steps | ALLSUM_DO_REDUCE_TO_SHARD;
   ALLSUM_TRY(launch_kernel(comm, call, route, false, stream));
-  ALLSUM_TRY(allsum_sum_nodes(&comm->nodes, shard,
-                              slices * ALLSUM_SLICE_BYTES / allsum_element_bytes(dtype), dtype,
-                              stream));
+  ALLSUM_TRY(allsum_sum_nodes(&comm->nodes, ballot,
+                              (1 + slices) * ALLSUM_SLICE_BYTES / allsum_element_bytes(dtype),
+                              dtype, stream));
   mirror(comm, args->sources, &comm->workspace.memory, shard);
   args->steps = (steps & ~(uint32_t)ALLSUM_DO_STAGE) | ALLSUM_DO_GATHER_SHARDS;
   return launch_kernel(comm, call, route, false, stream);

@@ -37,7 +37,12 @@ static allsum_status add_ballots(const allsum_comm *comm, const allsum_nodes *no
   ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, (CUdeviceptr)shard, on_host, sizeof(ballot), stream));
   ALLSUM_TRY(
       allsum_sum_nodes(nodes, shard, sizeof(ballot) / sizeof(float), ALLSUM_FLOAT32, stream));
-  return ALLSUM_CU(MemcpyDtoDAsync, on_host, (CUdeviceptr)shard, sizeof(ballot), stream);
+  ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, on_host, (CUdeviceptr)shard, sizeof(ballot), stream));
+  // Every call takes a vote too, which counts epochs from here; see csrc/kernels/nodes.cuh.
+  allsum_control *local = comm->args.local;
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, (CUdeviceptr)shard, 0, ALLSUM_SLICE_BYTES, stream));
+  return ALLSUM_CU(MemcpyDtoDAsync, (CUdeviceptr)&local->clock_at_join, (CUdeviceptr)&local->clock,
+                   sizeof local->clock, stream);
 }
 
 static allsum_status compare_terms(const allsum_comm *comm, const allsum_nodes *nodes) {

@@ -45,6 +45,7 @@ static uint32_t room_in_slices(const allsum_terms *terms, const allsum_request *
   } else if (route->method.algorithm == ALLSUM_TWO_SHOT && !route->writes_sinks) {
     bytes = terms->regions.staging_bytes;
   }
+  if (request->spans_nodes) bytes -= ALLSUM_SLICE_BYTES;  // for the ballot
   return (uint32_t)allsum_min(bytes, MOST_CHUNK_BYTES) / ALLSUM_SLICE_BYTES;
 }
 

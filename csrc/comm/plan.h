@@ -23,6 +23,7 @@ typedef struct {
   bool by_parts;
   bool norm;
   bool lacks_copy_engine;
+  bool spans_nodes;
   bool shared_input;   // dense, whole packets in a buffer that the peers have mapped
   bool shared_output;  // likewise
   bool in_place;       // the shared input is overwritten

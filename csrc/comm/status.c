@@ -63,6 +63,24 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
     explain_mismatch(comm, witness, *culprit);
     return status;
   }
+  if (record->status == ALLSUM_OUT_OF_STEP) {
+    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH,
+                       "ranks disagree in %s of rank %d: rank %d has skipped a call, which was "
+                       "refused or empty there but not on every rank",
+                       call.text, witness, *culprit);
+  }
+  if (record->status == ALLSUM_NODES_OUT_OF_STEP) {
+    *culprit = -1;
+    return ALLSUM_FAIL(ALLSUM_ERROR_MISMATCH,
+                       "the nodes disagree in %s: one has skipped a call, which was refused or "
+                       "empty there but not on every node",
+                       call.text);
+  }
+  if (record->status == ALLSUM_OTHER_NODE_FAILED) {
+    *culprit = -1;
+    return ALLSUM_FAIL(ALLSUM_ERROR_RANK_LOST, "another node failed in %s; its status says why",
+                       call.text);
+  }
   if (status == ALLSUM_ERROR_OVERLAP) {
     return ALLSUM_FAIL(status,
                        "rank %d ran %s while another launch of the communicator was running; "

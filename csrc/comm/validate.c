@@ -124,8 +124,9 @@ static void make_request(const allsum_comm *comm, allsum_call *call) {
     bool relays = call->collective == ALLSUM_ALL_REDUCE;
     request->method.algorithm = relays ? ALLSUM_TWO_SHOT : ALLSUM_ONE_SHOT;
   }
-  if (comm->nodes.count > 1) request->method.algorithm = ALLSUM_TWO_SHOT;
-  bool needs_staging = args->compression || comm->nodes.count > 1;
+  request->spans_nodes = comm->nodes.count > 1;
+  if (request->spans_nodes) request->method.algorithm = ALLSUM_TWO_SHOT;
+  bool needs_staging = args->compression || request->spans_nodes;
   bool lacks_copy_engine = request->by_parts || args->moe;
   if (needs_staging || (lacks_copy_engine && args->transfer == ALLSUM_COPY_ENGINE)) {
     request->method.transfer = ALLSUM_PULL;

@@ -7,6 +7,12 @@ ALLSUM_DEVICE allsum_control *control_of(const Args &args, uint32_t rank) {
   return reinterpret_cast<allsum_control *>(args.workspaces[rank]);
 }
 
+constexpr uint32_t kLastEpoch = UINT32_MAX / ALLSUM_GRID_BLOCKS;
+
+// A skipped call keeps the epoch's two low bits. Bit 0 is the parity, and bit 1 tells a launch's
+// header from the one that it overwrites.
+constexpr uint32_t kEpochsPerSkip = 4;
+
 ALLSUM_DEVICE uint32_t parity_of(uint32_t epoch) { return epoch % 2; }
 
 ALLSUM_DEVICE uint32_t failure_of(uint32_t status, uint32_t culprit) {
@@ -23,9 +29,12 @@ ALLSUM_DEVICE uint32_t find_failure(const Args &args, uint32_t epoch, uint32_t &
   for (uint32_t rank = 0; rank < args.ranks; rank++) {
     if (rank == args.rank) continue;
     uint64_t header = load_relaxed_sys(&args.control->headers[parity_of(epoch)][rank]);
-    if (header >> 32 != epoch) {
+    uint32_t lead = (static_cast<uint32_t>(header >> 32) - epoch) & kLastEpoch;
+    if (lead % kEpochsPerSkip != 0) {
       if (alarm >> rank & 1) return failure_of(ALLSUM_ERROR_RANK_LOST, rank);
       awaited = rank;
+    } else if (lead != 0) {
+      return failure_of(ALLSUM_OUT_OF_STEP, lead < kLastEpoch / 2 ? rank : args.rank);
     } else if (static_cast<uint32_t>(header) != args.digest) {
       return failure_of(ALLSUM_ERROR_MISMATCH, rank);
     }
@@ -48,8 +57,9 @@ ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
 ALLSUM_COLD void report_failure(const Args &args) {
   uint32_t failure = load_acquire_sys(&args.local->failure);
   if (!failure) return;  // it lies with another block of the cluster
-  if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
   allsum_record *record = args.record;
+  store_relaxed_sys(&record->has_poisoned, 1U);
+  if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
   store_relaxed_sys(&record->culprit, failure >> 8);
   store_relaxed_sys(&record->call.number, args.call.number);
   store_relaxed_sys(&record->call.tokens, args.call.tokens);

@@ -8,6 +8,9 @@
 // a peer sends that only after its previous launch is complete. So when launch k + 2 starts, nobody
 // still uses the buffer of launch k.
 //
+// A call that is skipped advances the epoch too (skip.cu). If only some ranks skip it, their next
+// headers match nobody's, whether that launch is eager or was captured long before.
+//
 // A header also publishes what earlier kernels stored. In a GPU's memory their completion sees to
 // that, and in host memory the header is released and acquired.
 //
@@ -17,7 +20,6 @@
 #include "csrc/kernels/failure.cuh"
 
 constexpr uint32_t kNoRank = ALLSUM_MAX_RANKS;
-constexpr uint32_t kLastEpoch = UINT32_MAX / ALLSUM_GRID_BLOCKS;
 
 struct Launch {
   uint32_t watched;          // the peer whose header and flag this thread deals with, or kNoRank

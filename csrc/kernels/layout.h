@@ -27,13 +27,14 @@ typedef struct {
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
   uint32_t clock;    // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
   uint32_t failure;  // 0, or culprit << 8 | status
-  uint32_t unused[30];
+  uint32_t clock_at_join;  // of other nodes
+  uint32_t unused[29];
   uint32_t started;    // launches
   uint32_t reporters;  // elects the thread that fills in the record
   uint32_t probes[ALLSUM_MAX_RANKS];
 } allsum_control;
 
-// What the ranks must agree on about a call. The header carries its digest.
+// What the ranks must agree on about a call. The header carries a digest of all but its number.
 typedef struct {
   uint64_t number;
   uint64_t tokens;
@@ -43,16 +44,25 @@ typedef struct {
 
 enum {
   ALLSUM_ALARM_ABORT = 1 << ALLSUM_MAX_RANKS,  // lower bits: that rank has died or left
-  ALLSUM_STOPPED_BY_PEER = 100,                // a status: the cause is in another rank's record
 };
 
-// A rank's status record, in host memory. Hosts raise `alarm`; the device writes the rest, once.
+// Statuses that only a record holds. The host turns each into an allsum_status.
+enum {
+  ALLSUM_STOPPED_BY_PEER = 100,  // the cause is in another rank's record
+  ALLSUM_OUT_OF_STEP,            // the culprit has skipped a call that another rank made
+  ALLSUM_NODES_OUT_OF_STEP,
+  ALLSUM_OTHER_NODE_FAILED,
+};
+
+// A rank's status record, in host memory. Hosts raise `alarm`, and the device writes the failure,
+// once.
 typedef struct {
   uint32_t alarm;
   uint32_t status;
   uint32_t culprit;
   uint32_t bad_probes;  // bit r: rank r's store was lost; bit 16 + r: a load from it was wrong
   allsum_signature call;
+  uint32_t has_poisoned;  // set by every launch that fails, which shows a replay after destroy
 } allsum_record;
 
 // A caller's tensor, seen as dense bytes: byte i lies in the caller's row (i + phase) / width.

@@ -7,6 +7,7 @@
 // Across nodes, a launch does one half. The sums then lie back to back in a shard, at a fixed
 // address like any source that is not staged.
 #include "csrc/kernels/define.cuh"
+#include "csrc/kernels/nodes.cuh"
 #include "csrc/kernels/outcome.cuh"
 #include "csrc/kernels/pull.cuh"
 
@@ -87,16 +88,6 @@ ALLSUM_DEVICE void gather(const Args &args, const Launch &launch, Tile tile,
   expand_all<K>(args, sum, packets_of<K>(tile));
 }
 
-// The other nodes learn of a failure only from this.
-template <class K>
-ALLSUM_DEVICE void poison_shard(const Args &args) {
-  for_each_packet_of_thread<K>(args, [&](Tile tile, int p) {
-    uint32_t wire = tile.wire + p * kWarp;
-    if (owner_of(args, wire / kWarp) != args.rank) return;
-    store_weak(in_shard(args, args.sinks[args.rank], wire), poison());
-  });
-}
-
 template <class K>
 ALLSUM_DEVICE void gather_rows(Epilogue<K> &epilogue, const Args &args, Launch &launch,
                                uint32_t &barriers) {
@@ -125,6 +116,7 @@ ALLSUM_DEVICE void pull_two_shot(const Args &args) {
   prepare(epilogue, args);
   Launch launch = begin_launch<K>(args);
   uint32_t barriers = barriers_so_far(args, launch);
+  if (gathers_only) check_ballots(args, launch);
   if (stages_input(args)) stage_input<K>(args, launch);
   publish_input(args, launch, barriers);
   if (!gathers_only) reduce_owned<K>(args, launch);
@@ -135,7 +127,7 @@ ALLSUM_DEVICE void pull_two_shot(const Args &args) {
   if (gathers_only) trade_flags<Barrier::kLoadsDone>(args, launch, barriers);
   end_launch(args, launch);
   conclude<K>(args, launch);
-  if (reduces_only && launch.failed) poison_shard<K>(args);
+  if (reduces_only) cast_ballot(args, launch);
 }
 
 ALLSUM_DEFINE_ALL_REDUCE(ALLSUM_PULL_TWO_SHOT_VARIANTS)

@@ -9,6 +9,7 @@ KERNELS = [
     "push_one_shot",
     "push_parts",
     "push_two_shot",
+    "skip",
 ]
 
 # The rig's other back end: a program links this in place of //tools/rig:gpu.

@@ -1,0 +1,41 @@
+// Keeps the nodes in step, though all that passes between them is the caller's sum of a shard.
+//
+// The slice before the shard is summed with it. Lane i votes there on bit i of the epoch, so nodes
+// that have skipped different calls leave votes on both sides. A node that has failed says so too.
+#pragma once
+
+#include "csrc/kernels/launch.cuh"
+
+struct alignas(kPacketBytes) Ballot {
+  uint32_t votes[2];  // for a clear bit, and for a set one
+  uint32_t failures;  // zero from the join on, until a node fails
+};
+
+// Positive in every float type, so a sum of votes is never zero.
+constexpr uint32_t kVote = 0x3F803F80;
+
+ALLSUM_DEVICE Ballot *own_ballot(const Args &args) {
+  return reinterpret_cast<Ballot *>(args.sinks[args.rank] - ALLSUM_SLICE_BYTES) + lane_index();
+}
+
+// At the end of the launch that makes the shard.
+ALLSUM_DEVICE void cast_ballot(const Args &args, const Launch &launch) {
+  if (threadIdx.x >= kWarp || threadIdx.y != 0) return;
+  if (launch.failed) store_weak(&own_ballot(args)->failures, kVote);
+  if (block_index() != 0) return;
+  uint32_t epoch = launch.epoch - load_weak(&args.local->clock_at_join) / ALLSUM_GRID_BLOCKS;
+  uint32_t bit = (epoch & kLastEpoch) >> lane_index() & 1;
+  store_weak(&own_ballot(args)->votes[bit], kVote);
+  store_weak(&own_ballot(args)->votes[1 - bit], 0U);
+}
+
+// At the start of the launch that gathers the shards.
+ALLSUM_DEVICE void check_ballots(const Args &args, Launch &launch) {
+  if (launch.failed) return;
+  const Ballot *sum = own_ballot(args);
+  if (load_weak(&sum->failures)) {
+    fail(args, launch, ALLSUM_OTHER_NODE_FAILED);
+  } else if (load_weak(&sum->votes[0]) && load_weak(&sum->votes[1])) {
+    fail(args, launch, ALLSUM_NODES_OUT_OF_STEP);
+  }
+}

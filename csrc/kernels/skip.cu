@@ -1,0 +1,11 @@
+// Stands in for a call that this rank refused, or that was empty. It waits for no peer.
+#include "csrc/kernels/launch.cuh"
+
+// One thread.
+ALLSUM_KERNEL(allsum_skip_call, Args) {
+  pdl_wait();
+  add_relaxed_gpu(&args.local->clock, kEpochsPerSkip * ALLSUM_GRID_BLOCKS);
+  for (uint32_t i = 0; i < kEpochsPerSkip; i++) {
+    increment_relaxed_gpu(&args.local->started, kLastEpoch);
+  }
+}
