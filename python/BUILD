@@ -20,21 +20,6 @@ cc_binary(
     deps = ["//:shared"],
 )
 
-# Takes the library's place in the tests that run without a GPU.
-cc_binary(
-    name = "libstand_in.so",
-    testonly = True,
-    srcs = ["tests/stand_in.c"],
-    additional_linker_inputs = ["//tools/bazel:exports.map"],
-    linkopts = [
-        "-Wl,--version-script=$(location //tools/bazel:exports.map)",
-        "-Wl,--undefined-version",
-        "-Wl,-soname,liballsum.so.0",
-    ],
-    linkshared = True,
-    deps = ["//tools/reference"],
-)
-
 # Lets vLLM's extension load where there is no driver.
 genrule(
     name = "driver_stub",

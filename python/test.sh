@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the package as a user would, and runs its tests on the CPU, against tests/stand_in.c.
+# Installs the package as a user would, and runs its tests on the CPU, with the simulator's GPUs.
 # The last line counts the cases. ALLSUM_BAZEL_OPTIONS is passed on to Bazel.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -10,8 +10,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 read -ra options <<<"${ALLSUM_BAZEL_OPTIONS:-}"
-./bazelw build --noshow_progress "${options[@]}" //python:libstand_in.so //python:driver_stub
-cp -r bazel-bin/python/{libstand_in.so,stubs} "$work"
+./bazelw build --noshow_progress "${options[@]}" //tests/sim/real_time:liballsum_sim.so \
+  //python:driver_stub
+cp -r bazel-bin/tests/sim/real_time/liballsum_sim.so bazel-bin/python/stubs "$work"
 "$python" -m pip install --quiet --no-deps --no-build-isolation --target "$work/site" .
 
 tests=$PWD/python/tests
@@ -20,7 +21,7 @@ export PYTHONPATH=$work/site ALLSUM_TEST_PROGRAMS=$work TORCHINDUCTOR_CACHE_DIR=
 "$python" -c 'import allsum' # with the real library, and no GPU
 
 suite() {
-  "$python" "$tests/run.py" --stand-in "$work/libstand_in.so" "$@" | tee -a counts
+  "$python" "$tests/run.py" --simulator "$work/liballsum_sim.so" "$@" | tee -a counts
 }
 
 status=0

@@ -22,6 +22,7 @@ class Config(ctypes.Structure):
         ("profile", c_char_p),
         ("job", c_char_p),
         ("transport", c_int),
+        ("flags", c_uint64),
     )
 
 

@@ -48,11 +48,11 @@ class Result(unittest.TextTestResult):
 def run_rank(options: argparse.Namespace) -> None:
     faulthandler.enable()
     faulthandler.dump_traceback_later(options.timeout, exit=True)
-    if options.stand_in:
-        ctypes.CDLL(options.stand_in)  # its soname satisfies the package's dependency
+    if options.simulator:
+        ctypes.CDLL(options.simulator)  # its soname satisfies the package's dependency
     import ranks
 
-    ranks.start(options.rank, options.ranks, options.folder, on_cpu=bool(options.stand_in))
+    ranks.start(options.rank, options.ranks, options.folder, on_cpu=bool(options.simulator))
     suite = unittest.defaultTestLoader.loadTestsFromNames(options.modules)
     verbosity = 2 if options.rank == 0 else 0
     unittest.TextTestRunner(verbosity=verbosity, resultclass=Result).run(suite)
@@ -64,6 +64,9 @@ def launch(options: argparse.Namespace, folder: Path) -> Counter[str]:
     # The rank comes first: after a user's "--" it would be no option, and ranks would launch ranks.
     command = [sys.executable, "-u", sys.argv[0], "--folder", str(folder), "--rank"]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    if options.simulator:  # the ranks share their machine through a file that ends with this run
+        machine = ctypes.CDLL(None).memfd_create(b"allsum-sim", 0)  # not every Python has it in os
+        environment["ALLSUM_SIM_MACHINE"] = f"/proc/{os.getpid()}/fd/{machine}"
     processes = [
         subprocess.Popen([*command, str(rank), *sys.argv[1:]], env=environment)
         for rank in range(options.ranks)
@@ -84,7 +87,7 @@ def main() -> None:
     parser.add_argument("modules", nargs="+", help="such as test_ops, or test_ops.Fusions")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--timeout", type=float, default=600, help="seconds for the whole run")
-    parser.add_argument("--stand-in", help="libstand_in.so, to run on the CPU")
+    parser.add_argument("--simulator", help="liballsum_sim.so, to run on the CPU")
     parser.add_argument("--rank", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

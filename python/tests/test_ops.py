@@ -1,6 +1,7 @@
 """The operators, called eagerly."""
 
 import itertools
+import time
 
 import allsum
 import quantised
@@ -107,18 +108,15 @@ class Collectives(ranks.Case):
         self.assert_same(self.comm.all_reduce(shared, options=options), total(xs))
         self.assert_same(self.comm.all_reduce(shared, out=shared, options=options), total(xs))
 
-    @ranks.needs_gpu
     def test_a_barrier_waits_for_a_late_rank(self) -> None:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(1)
+        start = time.monotonic()
         self.comm.barrier()
-        start.record()
+        ranks.synchronize()
         if rank == LAST:
-            torch.cuda._sleep(600_000_000)
+            time.sleep(0.3)
         self.comm.barrier()
-        end.record()
-        end.synchronize()
-        self.assertGreater(start.elapsed_time(end), 100)
+        ranks.synchronize()
+        self.assertGreater(time.monotonic() - start, 0.3)
 
     @ranks.needs_gpu
     def test_runs_on_the_current_stream(self) -> None:
@@ -313,9 +311,11 @@ class Registration(ranks.Case):
                 call()
         self.assert_same(comm.all_reduce(x), total([x] * size))
 
-    @ranks.needs_gpu
     def test_the_librarys_refusals_are_raised(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "root is 99"):
             self.comm.broadcast(noise(4), 99)
+
+    @ranks.needs_gpu
+    def test_a_cpu_tensor_is_refused(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "input is on the CPU"):
             self.comm.all_reduce(noise(4).cpu())

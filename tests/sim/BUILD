@@ -12,33 +12,58 @@ KERNELS = [
     "skip",
 ]
 
+VIRTUAL_TIME = [
+    "baton.c",
+    "baton.h",
+    "engine.c",
+    "engine.h",
+    "os.c",
+    "os.h",
+    "processes.c",
+]
+
 # The rig's other back end: a program links this in place of //tools/rig:gpu.
 cc_library(
     name = "sim",
-    srcs = glob(
-        [
-            "*.c",
-            "*.h",
-        ],
-        exclude = [
-            "device.h",
-            "primitives.h",
-            "sim.h",
-        ],
-    ),
+    srcs = VIRTUAL_TIME,
     hdrs = ["sim.h"],
     copts = SIM_COPTS,
     linkopts = [
         "-Wl,--wrap=clock_gettime,--wrap=nanosleep",
         "-Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_mutex_lock",
-        "-lm",
-        "-pthread",
     ],
     visibility = ["//visibility:public"],
     deps = [
-        ":primitives",
+        ":core",
         "//csrc/comm",
         "//tools/rig",
+    ],
+    alwayslink = True,
+)
+
+# The driver and the GPUs, which need a scheduler: that of :sim or of real_time.
+cc_library(
+    name = "core",
+    srcs = glob(
+        ["*.c"],
+        exclude = VIRTUAL_TIME,
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = VIRTUAL_TIME + [
+            "device.h",
+            "primitives.h",
+        ],
+    ),
+    copts = SIM_COPTS,
+    linkopts = [
+        "-lm",
+        "-pthread",
+    ],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":primitives",
+        "//tools/rig:device_h",
     ] + [":allsum_image_" + kernel for kernel in KERNELS],
     alwayslink = True,
 )

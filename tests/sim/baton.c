@@ -3,6 +3,8 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
+#include "tests/sim/sanitizers.h"
+
 enum {
   MAX_ACTORS = 512,
   // A thread may be getting on with work that the simulator cannot see, such as a rendezvous. Only
@@ -66,6 +68,10 @@ void sim_become(sim_actor *actor) {
 }
 
 bool sim_is_actor(void) { return self != NULL; }
+
+void sim_begin_call(void) { sim_hide_from_tsan(); }
+
+void sim_end_call(void) { sim_show_to_tsan(); }
 
 static uint64_t due_time(const sim_actor *actor) {
   if (!actor->oversleeps || actor->progress_seen != sim_world->progress) return actor->due;

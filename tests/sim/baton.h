@@ -4,12 +4,9 @@
 #ifndef ALLSUM_SIM_BATON_H
 #define ALLSUM_SIM_BATON_H
 
-#include "tests/sim/world.h"
+#include "tests/sim/scheduler.h"
 
 typedef struct sim_actor sim_actor;
-typedef bool (*sim_condition)(const void *arg);
-
-// ---- Lifetime -----------------------------------------------------------------------------------
 
 void sim_baton_begin(void);
 void sim_baton_end(void);
@@ -29,23 +26,8 @@ bool sim_remove_process(int process);
 // For the process that started the run, which inherits the baton from each one that dies.
 void sim_pass_baton(void);
 
-bool sim_is_actor(void);
-
-// ---- Waiting ------------------------------------------------------------------------------------
-
-// Takes exactly this long.
-void sim_spend(uint64_t nanoseconds);
-
-// Takes longer the longer nothing has happened, so that polling for minutes costs few polls.
-void sim_sleep(uint64_t nanoseconds);
-
 // For an engine: like sim_sleep if `polling`, but sim_wake_engine cuts it short.
 void sim_idle_until(uint64_t time, bool polling);
-void sim_wake_engine(int process);
-
-// Conditions are tested whenever a thread of the same process calls sim_notify.
-void sim_wait_until(sim_condition holds, const void *arg, const char *call);
-void sim_notify(void);
 
 void sim_report_threads(void);
 

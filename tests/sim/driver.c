@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-#include "tests/sim/baton.h"
-#include "tests/sim/sanitizers.h"
+#include "tests/sim/scheduler.h"
 #include "tools/rig/device.h"
 
 typedef struct {
@@ -54,7 +53,7 @@ static bool springs(trap *armed, const char *function) {
 }
 
 CUresult sim_enter_call(const char *name) {
-  sim_hide_from_tsan();
+  sim_begin_call();
   calls++;
   bool fails = springs(&failure, name);
   if (springs(&delay, name)) sim_spend((uint64_t)(delay.seconds * (double)SIM_SECOND));
@@ -67,7 +66,7 @@ CUresult sim_enter_call(const char *name) {
 
 void sim_leave_call(const CUresult *entry) {
   (void)entry;
-  sim_show_to_tsan();
+  sim_end_call();
 }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {

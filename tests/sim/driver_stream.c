@@ -1,6 +1,6 @@
 // Streams and events. Neither is ever freed, so that the use of a destroyed one is caught.
-#include "tests/sim/baton.h"
 #include "tests/sim/driver.h"
+#include "tests/sim/scheduler.h"
 
 struct CUevent_st {
   CUevent next;

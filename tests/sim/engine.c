@@ -4,19 +4,9 @@
 #include "tests/sim/grid.h"
 #include "tests/sim/queue.h"
 #include "tests/sim/sanitizers.h"
+#include "tests/sim/turn.h"
 #include "tests/sim/warps.h"
 #include "tools/rig/backend.h"
-
-// Returns whether the next turn has work already.
-static bool take_turn(void) {
-  sim_advance_streams();
-  sim_admit_blocks();
-  sim_run_warps();
-  bool busy = sim_admit_blocks();
-  busy |= sim_trickle_stores();
-  busy |= sim_advance_streams();
-  return busy || sim_warps_are_ready();
-}
 
 // Any rank falls behind now and then; the machine's stalled one does so often.
 static uint64_t draw_stall(void) {
@@ -43,7 +33,7 @@ void *sim_run_engine(void *unused) {
   (void)unused;
   sim_hide_from_tsan();
   sim_warps_init();
-  while (!sim_world->overdue) rest(take_turn());
+  while (!sim_world->overdue) rest(sim_take_turn());
   sim_report_threads();
   sim_report_streams();
   sim_report_grids();

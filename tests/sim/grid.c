@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "tests/sim/baton.h"
 #include "tests/sim/kernels.h"
+#include "tests/sim/scheduler.h"
 #include "tests/sim/stale.h"
 #include "tests/sim/threads.h"
 

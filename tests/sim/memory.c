@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "tests/sim/baton.h"
+#include "tests/sim/scheduler.h"
 
 enum {
   PAGE = 4096,
@@ -27,6 +27,7 @@ static char *mapping;
 static char *arena;
 static sim_region host_regions[MAX_HOST_REGIONS];
 static int host_region_count;
+static sim_region address_space;  // live once memory is unified
 
 static size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -36,7 +37,6 @@ static uint32_t granules_for(size_t bytes) { return (uint32_t)(bytes / GRANULE +
 
 void sim_memory_begin(void) {
   table = sim_map_shared(sizeof *table);
-  table->cursor = 1;
   mapping = sim_map_shared(SIM_ARENA_BYTES + LARGE);
   arena = mapping + (round_up((uintptr_t)mapping, LARGE) - (uintptr_t)mapping);
 }
@@ -63,7 +63,7 @@ void sim_fill(void *start, uint8_t value, size_t bytes) {
   for (char *at = start, *end = at + bytes; at < end;) {
     size_t piece = PAGE - (uintptr_t)at % PAGE;
     if (piece > (size_t)(end - at)) piece = (size_t)(end - at);
-    if (piece == PAGE && sim_is_device_address(at)) {
+    if (piece == PAGE && sim_is_device_address(at) && !address_space.live) {
       table->pages[offset_of(at) / PAGE] = UNFILLED | value;
     } else {
       touch(at, piece);
@@ -104,7 +104,7 @@ sim_region *sim_allocate(int gpu, size_t bytes) {
   if (bytes >= SIM_ARENA_BYTES) return NULL;
   uint32_t count = granules_for(bytes);
   uint32_t alignment = bytes >= LARGE ? LARGE / GRANULE : 1;
-  uint32_t first = find_room(table->cursor, count, alignment);
+  uint32_t first = table->cursor ? find_room(table->cursor, count, alignment) : 0;
   if (!first) first = find_room(1, count, alignment);
   if (!first) return NULL;
   table->cursor = first + count;
@@ -142,6 +142,12 @@ void sim_close_imports_of(int process) {
   }
 }
 
+void sim_disown_allocations_of(int process) {
+  for (sim_region *region = NULL; (region = sim_next_allocation(region));) {
+    if (region->process == process) region->process = SIM_NONE;
+  }
+}
+
 // ---- Host memory --------------------------------------------------------------------------------
 
 static sim_region *host_region_overlapping(const char *start, size_t bytes) {
@@ -170,6 +176,20 @@ sim_region *sim_register_host(void *start, size_t bytes) {
 
 void sim_unregister_host(sim_region *region) { region->live = false; }
 
+void sim_unify_memory(int gpu) {
+  address_space = (sim_region){.start = (char *)PAGE,  // so that a null pointer still faults
+                               .bytes = PTRDIFF_MAX / 2,
+                               .process = SIM_NONE,
+                               .gpu = gpu,
+                               .live = true};
+}
+
+static sim_region *host_region_at(const void *address) {
+  sim_region *registered = host_region_overlapping(address, 1);
+  if (registered) return registered;
+  return address_space.live && (uintptr_t)address >= PAGE ? &address_space : NULL;
+}
+
 // ---- Access -------------------------------------------------------------------------------------
 
 static sim_region *last_owner(const void *address) {
@@ -182,7 +202,7 @@ static bool holds(const sim_region *region, const void *address, size_t bytes) {
 }
 
 sim_region *sim_region_at(const void *address) {
-  if (!sim_is_device_address(address)) return host_region_overlapping(address, 1);
+  if (!sim_is_device_address(address)) return host_region_at(address);
   sim_region *region = last_owner(address);
   return region->live && holds(region, address, 1) ? region : NULL;
 }
@@ -190,7 +210,7 @@ sim_region *sim_region_at(const void *address) {
 const char *sim_reach(const sim_viewer *viewer, const void *address, size_t bytes,
                       sim_region **region) {
   if (!sim_is_device_address(address)) {
-    *region = host_region_overlapping(address, 1);
+    *region = host_region_at(address);
     if (!*region) return "it is neither device memory nor registered host memory";
     return holds(*region, address, bytes) ? NULL : "it is out of bounds";
   }

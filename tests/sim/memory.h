@@ -37,12 +37,19 @@ sim_region *sim_allocate(int gpu, size_t bytes);
 void sim_release(sim_region *region);
 void sim_close_imports_of(int process);
 
+// For a process that has died, so that another can take its index. Peers may still have them open.
+void sim_disown_allocations_of(int process);
+
 // Steps through the allocations of all processes, from and to NULL.
 sim_region *sim_next_allocation(const sim_region *previous);
 
 // NULL if the range overlaps a registered one.
 sim_region *sim_register_host(void *start, size_t bytes);
 void sim_unregister_host(sim_region *region);
+
+// From now on this process's ordinary memory counts as that of `gpu`, and the allocations that it
+// makes are ready for host code's plain loads and stores.
+void sim_unify_memory(int gpu);
 
 bool sim_is_device_address(const void *address);
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,6 +25,13 @@ void rig_exit(int result) {
   (void)fflush(NULL);
   if (result == RIG_KILLED) (void)raise(SIGKILL);
   _exit(result);
+}
+
+void *sim_map_shared(size_t bytes) {
+  int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
+  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  sim_require_os(memory != MAP_FAILED, "map shared memory");
+  return memory;
 }
 
 static pid_t start_process(int index, int (*main)(int index, void *arg), void *arg) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/sim/baton.h"
+#include "tests/sim/scheduler.h"
 
 static CUstream all_streams;
 static CUstream busy_streams;

@@ -27,7 +27,7 @@ static const char *line_of(const sim_span *span) {
 }
 
 void sim_keep_old_value(const sim_span *span) {
-  if (span->region->gpu == SIM_HOST) return;  // whose addresses differ between processes
+  if (!sim_is_device_address(span->address)) return;  // other addresses differ between processes
   old_value *old = &past->slots[sim_line_hash(span) % SLOTS];
   *old = (old_value){.line = line_of(span), .release = ++past->releases, .process = sim_process};
   memcpy(old->value, old->line, SIM_LINE);

@@ -1,12 +1,12 @@
 #include "tests/sim/world.h"
 
 #include <cuda.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum { LINE_BYTES = 512 };
 
@@ -16,18 +16,17 @@ int sim_process;
 
 static sim_machine described;
 
-static void *or_abort(void *memory, const void *failure) {
-  if (memory != failure) return memory;
-  perror("sim: cannot get memory");
+void sim_require_os(bool succeeded, const char *action) {
+  if (succeeded) return;
+  (void)fprintf(stderr, "sim: cannot %s: %s\n", action, strerror(errno));
   abort();
 }
 
-void *sim_map_shared(size_t bytes) {
-  int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
-  return or_abort(mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0), MAP_FAILED);
+void *sim_new(size_t bytes) {
+  void *memory = calloc(1, bytes);
+  sim_require_os(memory != NULL, "get memory");
+  return memory;
 }
-
-void *sim_new(size_t bytes) { return or_abort(calloc(1, bytes), NULL); }
 
 __attribute__((constructor)) static void map_world(void) {
   sim_world = sim_map_shared(sizeof *sim_world);

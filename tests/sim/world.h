@@ -1,5 +1,5 @@
 // What the processes of a run share: the machine, the clock and the source of all chance.
-// Only one thread of the run is ever awake (baton.h), so none of the simulator's state has a lock.
+// Only one thread is ever in the simulator (scheduler.h), so none of its state has a lock.
 #ifndef ALLSUM_SIM_WORLD_H
 #define ALLSUM_SIM_WORLD_H
 
@@ -40,7 +40,10 @@ extern int sim_process;              // the index of this process
 
 void sim_world_begin(int deadline_s);
 
-// Zeroed memory that later forks share. Untouched pages cost nothing.
+// Aborts with errno's text unless the system call succeeded.
+void sim_require_os(bool succeeded, const char *action);
+
+// Zeroed memory that all the processes share, at one address. Untouched pages cost nothing.
 void *sim_map_shared(size_t bytes);
 
 // Zeroed memory for free().

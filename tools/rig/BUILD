@@ -21,6 +21,13 @@ cc_library(
     ],
 )
 
+# For the simulator, which defines the driver calls that it lists.
+cc_library(
+    name = "device_h",
+    hdrs = ["device.h"],
+    deps = ["//csrc/ipc:driver_h"],
+)
+
 # What the main function of a command needs.
 cc_library(
     name = "program",
