@@ -13,6 +13,16 @@ struct CUctx_st {
   CUstream legacy;
 };
 
+struct CUevent_st {
+  CUevent next;
+  const sim_viewer *viewer;
+  bool destroyed;
+  sim_mark mark;
+  sim_capture *capture;  // if its latest record was captured
+  sim_nodes nodes;       // and then the nodes that it stands for
+  uint64_t time;
+};
+
 extern sim_resources sim_held;
 
 #define SIM_REQUIRE(condition, error) \
@@ -44,13 +54,27 @@ bool sim_can_access_peer(int gpu, int peer);
 
 // driver_memory.c
 void sim_release_memory_of(CUcontext context);
+void sim_reset_memory_of(CUcontext context);
 
-// driver_stream.c. Turns the special handles into a stream, and refuses a destroyed one.
-CUresult sim_resolve_stream(CUstream *stream);
+// driver_kernel.c
+void sim_destroy_functions_of(CUcontext context);
+
+// driver_stream.c
+CUresult sim_resolve_stream(CUstream *stream);  // turns the special handles into a stream
+CUresult sim_check_event(CUevent event);
+void sim_destroy_streams_and_events_of(CUcontext context);
+
+// driver_capture.c
+CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes);
+CUresult sim_capture_op(CUstream stream, sim_op *op, CUevent event);  // takes over `op`
+CUresult sim_join_capture(CUstream stream, sim_capture *capture, const sim_nodes *nodes);
+
+// Each fails, and invalidates the captures, if the call that makes it conflicts with any.
+CUresult sim_forbid_in_capture(CUstream stream);
+CUresult sim_forbid_in_captures_of(CUcontext context);
+CUresult sim_forbid_unless_relaxed(void);
 
 // driver_graph.c
-CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes);
-CUresult sim_join_capture(CUstream stream, CUgraph capture);
-CUresult sim_forbid_in_capture(CUstream stream);  // NULL: any capture that this thread began
+CUresult sim_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count);
 
 #endif  // ALLSUM_SIM_DRIVER_H

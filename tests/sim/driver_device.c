@@ -160,14 +160,30 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-static void reset(CUcontext context) {
-  sim_wait_for_gpu(&context->viewer, "cuDevicePrimaryCtxRelease");
-  if (context->retains) return;  // another thread retained it meanwhile
-  sim_release_memory_of(context);
+static void disable_peer_access(CUcontext context) {
   context->viewer.peers = 0;
   for (CUcontext other = contexts; other < contexts + device_count; other++) {
     other->viewer.peers &= (uint16_t)~(1U << context->viewer.gpu);
   }
+}
+
+static void deactivate(CUcontext context) {
+  sim_wait_for_gpu(&context->viewer, "cuDevicePrimaryCtxRelease");
+  if (context->retains) return;  // another thread retained it meanwhile
+  sim_release_memory_of(context);
+  disable_peer_access(context);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  SIM_CALL();
+  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  CUcontext context = &contexts[device];
+  sim_wait_for_gpu(&context->viewer, "cuDevicePrimaryCtxReset");
+  sim_reset_memory_of(context);
+  sim_destroy_streams_and_events_of(context);
+  sim_destroy_functions_of(context);
+  disable_peer_access(context);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
@@ -175,7 +191,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   SIM_REQUIRE(exists(device), INVALID_DEVICE);
   SIM_REQUIRE(contexts[device].retains, INVALID_CONTEXT);
   sim_held.contexts--;
-  if (--contexts[device].retains == 0) reset(&contexts[device]);
+  if (--contexts[device].retains == 0) deactivate(&contexts[device]);
   return CUDA_SUCCESS;
 }
 
@@ -225,7 +241,7 @@ CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource, CUdevRe
 
 CUresult cuCtxSynchronize(void) {
   SIM_CALL_IN_CONTEXT();
-  SIM_TRY(sim_forbid_in_capture(NULL));
+  SIM_TRY(sim_forbid_in_captures_of(context));
   sim_wait_for_gpu(&context->viewer, "cuCtxSynchronize");
   return CUDA_SUCCESS;
 }

@@ -1,144 +1,169 @@
-// Capture and graphs. A graph is a list in the order of capture, so its branches run in turn.
+// Editing, instantiating and launching graphs.
 #include <stdlib.h>
 
 #include "tests/sim/driver.h"
+#include "tests/sim/graph.h"
+#include "tests/sim/replay.h"
 
-// Never freed, since events may go on naming it.
-struct CUgraph_st {
-  CUgraph next;
-  CUstream origin;  // while it is being captured
-  bool invalidated;
-  sim_ops ops;
-};
-
-struct CUgraphExec_st {
-  CUgraphExec next;
-  sim_ops ops;
-  sim_mark latest_launch;
-};
-
-static CUgraph all_graphs;
 static CUgraphExec all_executables;
-static _Thread_local CUgraph strict_capture;  // begun by this thread, and not in relaxed mode
 
-static sim_op *duplicate(const sim_op *op) {
-  return sim_new_op(op, op->payload, op->payload_bytes);
-}
+// ---- Editing ------------------------------------------------------------------------------------
 
-static void free_ops(sim_ops *ops) {
-  while (ops->first) {
-    sim_op *op = ops->first;
-    ops->first = op->next;
-    free(op);
-  }
-}
-
-// ---- Capture ------------------------------------------------------------------------------------
-
-CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes) {
-  if (stream->capture) {
-    SIM_REQUIRE(!stream->capture->invalidated, STREAM_CAPTURE_INVALIDATED);
-    sim_append(&stream->capture->ops, sim_new_op(op, payload, bytes));
-  } else {
-    sim_enqueue(stream, sim_new_op(op, payload, bytes));
+CUresult sim_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count) {
+  SIM_REQUIRE(graph && (nodes || !count), INVALID_VALUE);
+  for (size_t i = 0; i < count; i++) {
+    SIM_REQUIRE(sim_nodes_contain(&graph->nodes, nodes[i]), INVALID_VALUE);
   }
   return CUDA_SUCCESS;
 }
 
-CUresult sim_forbid_in_capture(CUstream stream) {
-  CUgraph capture = stream ? stream->capture : strict_capture;
-  if (!capture) return CUDA_SUCCESS;
-  capture->invalidated = true;
-  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-}
-
-CUresult sim_join_capture(CUstream stream, CUgraph capture) {
-  if (stream->capture && stream->capture != capture) {
-    stream->capture->invalidated = true;
-    return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
-  }
-  SIM_REQUIRE(capture->origin, INVALID_VALUE);
-  stream->capture = capture;
+static CUresult add_event_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                               size_t count, CUevent event, sim_op_kind kind) {
+  SIM_TRY(sim_check_nodes(graph, after, count));
+  SIM_TRY(sim_check_event(event));
+  sim_op op = {.kind = kind};
+  if (kind == SIM_OP_STAMP) op.stamp = &event->time;
+  *node = sim_add_node(graph, sim_new_op(&op, NULL, 0), after, count);
+  (*node)->event = event;
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+CUresult cuGraphAddEventWaitNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                 size_t count, CUevent event) {
   SIM_CALL();
-  SIM_REQUIRE(stream && stream != CU_STREAM_LEGACY, STREAM_CAPTURE_UNSUPPORTED);
-  SIM_TRY(sim_resolve_stream(&stream));
-  SIM_REQUIRE(!stream->capture, ILLEGAL_STATE);
-  CUgraph graph = sim_new(sizeof *graph);
-  *graph = (struct CUgraph_st){.next = all_graphs, .origin = stream};
-  all_graphs = stream->capture = graph;
-  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) strict_capture = graph;
-  return CUDA_SUCCESS;
+  return add_event_node(node, graph, after, count, event, SIM_OP_WAIT);
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                   size_t count, CUevent event) {
   SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
-  *status = !stream->capture               ? CU_STREAM_CAPTURE_STATUS_NONE
-            : stream->capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
-                                           : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  return CUDA_SUCCESS;
+  return add_event_node(node, graph, after, count, event, SIM_OP_STAMP);
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *result) {
+static CUresult check_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                            const CUgraphEdgeData *edge_data, size_t count) {
+  if (edge_data) sim_fault("edge data is not simulated");
+  SIM_TRY(sim_check_nodes(graph, from, count));
+  return sim_check_nodes(graph, to, count);
+}
+
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                const CUgraphEdgeData *edge_data, size_t count) {
   SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
-  CUgraph graph = stream->capture;
-  SIM_REQUIRE(graph && graph->origin == stream, ILLEGAL_STATE);
-  for (CUstream other = sim_first_stream(); other; other = other->next) {
-    if (other->capture == graph) other->capture = NULL;
+  SIM_TRY(check_edges(graph, from, to, edge_data, count));
+  for (size_t i = 0; i < count; i++) {
+    SIM_REQUIRE(from[i] != to[i] && !sim_nodes_contain(&from[i]->successors, to[i]), INVALID_VALUE);
+    SIM_REQUIRE(!sim_nodes_contain(&from[i]->pdl_successors, to[i]), INVALID_VALUE);
+    sim_nodes_add(&from[i]->successors, to[i]);
   }
-  if (strict_capture == graph) strict_capture = NULL;
-  graph->origin = NULL;
-  *result = graph->invalidated ? NULL : graph;
-  SIM_REQUIRE(*result, STREAM_CAPTURE_INVALIDATED);
-  sim_held.graphs++;
   return CUDA_SUCCESS;
 }
 
-// ---- Graphs -------------------------------------------------------------------------------------
+static int count_nodes(const struct CUgraph_st *graph, sim_op_kind kind) {
+  int count = 0;
+  for (size_t i = 0; i < graph->nodes.count; i++) count += graph->nodes.at[i]->op->kind == kind;
+  return count;
+}
+
+CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   const CUgraphEdgeData *edge_data, size_t count) {
+  SIM_CALL();
+  SIM_TRY(check_edges(graph, from, to, edge_data, count));
+  SIM_REQUIRE(!count_nodes(graph, SIM_OP_MAP) && !count_nodes(graph, SIM_OP_UNMAP), NOT_SUPPORTED);
+  for (size_t i = 0; i < count; i++) {
+    SIM_REQUIRE(sim_nodes_remove(&from[i]->successors, to[i]), INVALID_VALUE);
+  }
+  return CUDA_SUCCESS;
+}
 
 CUresult cuGraphDestroy(CUgraph graph) {
   SIM_CALL();
   SIM_REQUIRE(graph, INVALID_VALUE);
-  free_ops(&graph->ops);
+  sim_clear_graph(graph);
+  free(graph);
   sim_held.graphs--;
   return CUDA_SUCCESS;
 }
 
+// ---- Executable graphs --------------------------------------------------------------------------
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph graph, unsigned long long flags) {
   SIM_CALL();
-  SIM_REQUIRE(graph && flags == 0, INVALID_VALUE);
+  SIM_REQUIRE(graph && flags == 0 && !sim_has_cycle(graph), INVALID_VALUE);
   CUgraphExec executable = sim_new(sizeof *executable);
-  for (sim_op *op = graph->ops.first; op; op = op->next) {
-    sim_append(&executable->ops, duplicate(op));
-  }
+  sim_copy_graph(&executable->graph, graph);
   executable->next = all_executables;
   *result = all_executables = executable;
   sim_held.graphs++;
   return CUDA_SUCCESS;
 }
 
+static CUresult check_executable(CUgraphExec executable) {
+  SIM_REQUIRE(executable, INVALID_VALUE);
+  if (executable->destroyed) sim_fault("uses a graph that has been destroyed");
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   SIM_CALL();
-  SIM_REQUIRE(executable, INVALID_VALUE);
-  free_ops(&executable->ops);
+  SIM_TRY(check_executable(executable));
+  executable->destroyed = true;
+  sim_clear_if_unused(executable);
   sim_held.graphs--;
   return CUDA_SUCCESS;
 }
 
-// The first wait keeps apart launches of one graph. Both keep PDL from reaching across its ends.
+// A wait node waits for its event's latest record at the time of the launch.
+static sim_op *new_launch(CUgraphExec executable) {
+  const sim_nodes *nodes = &executable->graph.nodes;
+  sim_mark *awaited = sim_new((nodes->count + 1) * sizeof *awaited);
+  size_t waits = 0;
+  for (size_t i = 0; i < nodes->count; i++) {
+    if (nodes->at[i]->op->kind == SIM_OP_WAIT) awaited[waits++] = nodes->at[i]->event->mark;
+  }
+  sim_op op = {.kind = SIM_OP_GRAPH, .graph = {executable, executable->latest_launch}};
+  sim_op *launch = sim_new_op(&op, awaited, waits * sizeof *awaited);
+  free(awaited);
+  return launch;
+}
+
+// A record node counts as its event's latest record from the launch on.
+static void record_events(const sim_nodes *nodes) {
+  for (size_t i = 0; i < nodes->count; i++) {
+    CUgraphNode node = nodes->at[i];
+    if (node->op->kind != SIM_OP_STAMP) continue;
+    if (!node->records) node->records = sim_new_stream(NULL);
+    node->records->enqueued++;
+    node->event->mark = sim_end_of(node->records);
+    node->event->capture = NULL;
+  }
+}
+
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   SIM_CALL();
-  SIM_REQUIRE(executable, INVALID_VALUE);
   SIM_TRY(sim_resolve_stream(&stream));
   SIM_TRY(sim_forbid_in_capture(stream));
-  sim_enqueue_wait(stream, executable->latest_launch);
-  for (sim_op *op = executable->ops.first; op; op = op->next) sim_enqueue(stream, duplicate(op));
-  sim_enqueue_wait(stream, sim_end_of(stream));
+  sim_wait_for_room(stream);
+  SIM_TRY(check_executable(executable));
+  const sim_nodes *nodes = &executable->graph.nodes;
+  for (size_t i = 0; i < nodes->count; i++) {
+    if (nodes->at[i]->event) SIM_TRY(sim_check_event(nodes->at[i]->event));
+  }
+  sim_enqueue(stream, new_launch(executable));
+  record_events(nodes);
+  executable->launches_in_flight++;
   executable->latest_launch = sim_end_of(stream);
   return CUDA_SUCCESS;
+}
+
+sim_graph_counts sim_count_graph(CUgraphExec executable) {
+  const struct CUgraph_st *graph = &executable->graph;
+  sim_graph_counts counts = {.kernels = count_nodes(graph, SIM_OP_KERNEL),
+                             .event_waits = count_nodes(graph, SIM_OP_WAIT),
+                             .event_records = count_nodes(graph, SIM_OP_STAMP)};
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    counts.plain_edges += (int)graph->nodes.at[i]->successors.count;
+    counts.pdl_edges += (int)graph->nodes.at[i]->pdl_successors.count;
+  }
+  return counts;
 }

@@ -4,16 +4,18 @@
 #include "tests/sim/driver.h"
 #include "tests/sim/kernels.h"
 
-// A kernel in one context.
+// A kernel in one context. Never freed, so that its use after a reset is caught.
 struct CUfunc_st {
+  CUfunction next;
   CUkernel kernel;
+  int gpu;
   bool loaded;
 };
 
 struct CUkern_st {
   CUkernel next;
   const sim_kernel *code;
-  struct CUfunc_st functions[SIM_MAX_GPUS];
+  CUfunction functions[SIM_MAX_GPUS];
 };
 
 struct CUlib_st {
@@ -23,6 +25,7 @@ struct CUlib_st {
 };
 
 static CUlibrary libraries;
+static CUfunction all_functions;
 
 // ---- Libraries ----------------------------------------------------------------------------------
 
@@ -58,14 +61,44 @@ CUresult cuLibraryGetKernel(CUkernel *result, CUlibrary library, const char *nam
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
   SIM_CALL_IN_CONTEXT();
   SIM_REQUIRE(kernel, INVALID_HANDLE);
-  *function = &kernel->functions[context->viewer.gpu];
-  (*function)->kernel = kernel;
+  int gpu = context->viewer.gpu;
+  if (!kernel->functions[gpu]) {
+    CUfunction created = sim_new(sizeof *created);
+    *created = (struct CUfunc_st){.next = all_functions, .kernel = kernel, .gpu = gpu};
+    all_functions = kernel->functions[gpu] = created;
+  }
+  *function = kernel->functions[gpu];
+  return CUDA_SUCCESS;
+}
+
+void sim_destroy_functions_of(CUcontext context) {
+  for (CUfunction function = all_functions; function; function = function->next) {
+    if (function->gpu == context->viewer.gpu) function->kernel->functions[function->gpu] = NULL;
+  }
+}
+
+static CUresult check_function(CUfunction function) {
+  SIM_REQUIRE(function, INVALID_HANDLE);
+  if (function != function->kernel->functions[function->gpu]) {
+    sim_fault("uses a function of a context that has been reset");
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+  SIM_CALL();
+  SIM_TRY(check_function(function));
+  if (attribute != CU_FUNC_ATTRIBUTE_PTX_VERSION) {
+    sim_fault("function attribute %d is not simulated", (int)attribute);
+  }
+  *value = sim_world->machine.compiled_for;
   return CUDA_SUCCESS;
 }
 
 // Loading may wait for the context's kernels, and so here it always does.
 static CUresult load(CUfunction function, const sim_viewer *viewer) {
-  SIM_REQUIRE(function && function == &function->kernel->functions[viewer->gpu], INVALID_HANDLE);
+  SIM_TRY(check_function(function));
+  SIM_REQUIRE(function->gpu == viewer->gpu, INVALID_HANDLE);
   if (!function->loaded) sim_wait_for_gpu(viewer, "the lazy loading of a kernel");
   function->loaded = true;
   return CUDA_SUCCESS;
@@ -147,6 +180,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   SIM_TRY(sim_resolve_stream(&stream));
   sim_op op = {.kind = SIM_OP_KERNEL};
   SIM_TRY(read_config(config, &op));
+  int compiled_for = sim_world->machine.compiled_for;
+  if (compiled_for < 90 && (op.pdl || op.launch.cluster_size > 1)) {
+    sim_fault("launches code for sm_%d with %s", compiled_for, op.pdl ? "PDL" : "clusters");
+  }
   SIM_TRY(load(function, stream->viewer));
   op.launch.kernel = function->kernel->code;
   op.launch.viewer = stream->viewer;

@@ -16,7 +16,14 @@ typedef struct import {
   int gpu;
 } import;
 
+typedef struct registration {
+  struct registration *next;
+  sim_region *region;
+  CUcontext context;
+} registration;
+
 static import *imports;
+static registration *registrations;
 
 static char *pointer(CUdeviceptr address) { return (char *)(uintptr_t)address; }
 
@@ -36,24 +43,30 @@ static CUresult allocate(int gpu, size_t bytes, CUdeviceptr *address, sim_region
   return CUDA_SUCCESS;
 }
 
-static void release(sim_region *region) {
+static int first_importer(const sim_region *region) {
   for (int process = 0; process < SIM_MAX_PROCESSES; process++) {
-    if (region->importers[process]) sim_fault("frees memory that process %d has open", process);
+    if (region->importers[process]) return process;
   }
+  return SIM_NONE;
+}
+
+static void release(sim_region *region) {
+  int importer = first_importer(region);
+  if (importer != SIM_NONE) sim_fault("frees memory that process %d has open", importer);
   sim_release(region);
   sim_held.allocations--;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   SIM_CALL_IN_CONTEXT();
-  SIM_TRY(sim_forbid_in_capture(NULL));
+  SIM_TRY(sim_forbid_unless_relaxed());
   sim_region *region = NULL;
   return allocate(context->viewer.gpu, bytes, address, &region);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
   SIM_CALL_IN_CONTEXT();
-  SIM_TRY(sim_forbid_in_capture(NULL));
+  SIM_TRY(sim_forbid_unless_relaxed());
   if (!address) return CUDA_SUCCESS;
   sim_wait_for_gpu(&context->viewer, "cuMemFree");
   sim_region *region = own_region_from(pointer(address));
@@ -94,6 +107,7 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
   SIM_CALL();
   const sim_region *region = sim_region_at(pointer(address));
   SIM_REQUIRE(region, INVALID_VALUE);
+  SIM_REQUIRE(region->process == sim_process || region->importers[sim_process], INVALID_VALUE);
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       *(unsigned *)value = region->gpu == SIM_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
@@ -147,6 +161,11 @@ static import **find_import(const sim_region *region, int gpu) {
   return link;
 }
 
+// Memory whose context was reset has no process, and lasts until its importers have closed it.
+static void release_if_abandoned(sim_region *region) {
+  if (region->process == SIM_NONE && first_importer(region) == SIM_NONE) sim_release(region);
+}
+
 static bool close_import(const sim_region *region, int gpu) {
   import **link = find_import(region, gpu);
   import *closed = *link;
@@ -155,6 +174,7 @@ static bool close_import(const sim_region *region, int gpu) {
   if (!*find_import(closed->region, gpu)) {
     closed->region->importers[sim_process] &= (uint16_t)~(1U << gpu);
   }
+  release_if_abandoned(closed->region);
   free(closed);
   sim_held.imports--;
   return true;
@@ -182,18 +202,30 @@ CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
   (void)flags;
   SIM_REQUIRE(start && bytes && !sim_is_device_address(start), INVALID_VALUE);
-  SIM_REQUIRE(sim_register_host(start, bytes), HOST_MEMORY_ALREADY_REGISTERED);
+  sim_region *region = sim_register_host(start, bytes);
+  SIM_REQUIRE(region, HOST_MEMORY_ALREADY_REGISTERED);
+  registration *added = sim_new(sizeof *added);
+  *added = (registration){registrations, region, context};
+  registrations = added;
   sim_held.host_registrations++;
   return CUDA_SUCCESS;
+}
+
+static void unregister(registration **link) {
+  registration *removed = *link;
+  *link = removed->next;
+  sim_unregister_host(removed->region);
+  free(removed);
+  sim_held.host_registrations--;
 }
 
 CUresult cuMemHostUnregister(void *start) {
   SIM_CALL_IN_CONTEXT();
   sim_wait_for_gpu(&context->viewer, "cuMemHostUnregister");
-  sim_region *region = own_region_from(start);
-  SIM_REQUIRE(region && region->gpu == SIM_HOST, HOST_MEMORY_NOT_REGISTERED);
-  sim_unregister_host(region);
-  sim_held.host_registrations--;
+  registration **link = &registrations;
+  while (*link && (*link)->region->start != start) link = &(*link)->next;
+  SIM_REQUIRE(*link, HOST_MEMORY_NOT_REGISTERED);
+  unregister(link);
   return CUDA_SUCCESS;
 }
 
@@ -203,6 +235,27 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned fl
   SIM_REQUIRE(region && region->gpu == SIM_HOST && flags == 0, INVALID_VALUE);
   *address = (uintptr_t)host;
   return CUDA_SUCCESS;
+}
+
+// ---- Reset --------------------------------------------------------------------------------------
+
+void sim_reset_memory_of(CUcontext context) {
+  int gpu = context->viewer.gpu;
+  while (close_import(NULL, gpu)) continue;
+  for (sim_region *region = NULL; (region = sim_next_allocation(region));) {
+    if (region->process != sim_process || region->gpu != gpu || !region->live) continue;
+    region->process = SIM_NONE;
+    release_if_abandoned(region);
+    sim_held.allocations--;
+  }
+  for (registration **link = &registrations; *link;) {
+    if ((*link)->context == context) {
+      unregister(link);
+    } else {
+      link = &(*link)->next;
+    }
+  }
+  sim_reuse_freed_addresses();
 }
 
 // ---- Copies. Addresses are checked when a copy runs ---------------------------------------------

@@ -1,15 +1,7 @@
 // Streams and events. Neither is ever freed, so that the use of a destroyed one is caught.
 #include "tests/sim/baton.h"
 #include "tests/sim/driver.h"
-
-struct CUevent_st {
-  CUevent next;
-  const sim_viewer *viewer;
-  bool destroyed;
-  sim_mark mark;
-  CUgraph capture;  // if its latest record was captured
-  uint64_t time;
-};
+#include "tests/sim/graph.h"
 
 static CUevent all_events;
 
@@ -71,7 +63,7 @@ CUresult cuStreamQuery(CUstream stream) {
 
 // ---- Events -------------------------------------------------------------------------------------
 
-static CUresult check_event(CUevent event) {
+CUresult sim_check_event(CUevent event) {
   SIM_REQUIRE(event, INVALID_HANDLE);
   if (event->destroyed) sim_fault("uses an event that has been destroyed");
   return CUDA_SUCCESS;
@@ -89,7 +81,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
 
 CUresult cuEventDestroy(CUevent event) {
   SIM_CALL();
-  SIM_TRY(check_event(event));
+  SIM_TRY(sim_check_event(event));
   event->destroyed = true;
   sim_held.events--;
   return CUDA_SUCCESS;
@@ -97,10 +89,12 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   SIM_CALL();
-  SIM_TRY(check_event(event));
+  SIM_TRY(sim_check_event(event));
   SIM_TRY(sim_resolve_stream(&stream));
   SIM_REQUIRE(event->viewer == stream->viewer, INVALID_HANDLE);
   event->capture = stream->capture;
+  sim_nodes_clear(&event->nodes);
+  sim_nodes_add_all(&event->nodes, stream->dependencies.at, stream->dependencies.count);
   if (stream->capture) return CUDA_SUCCESS;
   SIM_TRY(sim_submit(stream, &(sim_op){.kind = SIM_OP_STAMP, .stamp = &event->time}, NULL, 0));
   event->mark = sim_end_of(stream);
@@ -109,28 +103,50 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   SIM_CALL();
-  SIM_REQUIRE(flags == 0, INVALID_VALUE);
-  SIM_TRY(check_event(event));
+  SIM_REQUIRE(flags <= CU_EVENT_WAIT_EXTERNAL, INVALID_VALUE);
+  SIM_TRY(sim_check_event(event));
   SIM_TRY(sim_resolve_stream(&stream));
+  if (flags == CU_EVENT_WAIT_EXTERNAL) {
+    SIM_REQUIRE(stream->capture, ILLEGAL_STATE);
+    return sim_capture_op(stream, sim_new_op(&(sim_op){.kind = SIM_OP_WAIT}, NULL, 0), event);
+  }
   if (!event->capture && !event->mark.stream) return CUDA_SUCCESS;  // never recorded
-  if (event->capture || stream->capture) return sim_join_capture(stream, event->capture);
+  if (event->capture || stream->capture) {
+    return sim_join_capture(stream, event->capture, &event->nodes);
+  }
+  sim_wait_for_room(stream);
   sim_enqueue_wait(stream, event->mark);
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   SIM_CALL();
-  SIM_TRY(check_event(event));
+  SIM_TRY(sim_check_event(event));
   sim_wait_for_mark(event->mark, "cuEventSynchronize");
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   SIM_CALL();
-  SIM_TRY(check_event(start));
-  SIM_TRY(check_event(end));
+  SIM_TRY(sim_check_event(start));
+  SIM_TRY(sim_check_event(end));
   SIM_REQUIRE(start->mark.stream && end->mark.stream, INVALID_HANDLE);
   SIM_REQUIRE(sim_is_reached(start->mark) && sim_is_reached(end->mark), NOT_READY);
   *milliseconds = (float)(((double)end->time - (double)start->time) / (double)SIM_MILLISECOND);
   return CUDA_SUCCESS;
+}
+
+// ---- Reset --------------------------------------------------------------------------------------
+
+void sim_destroy_streams_and_events_of(CUcontext context) {
+  for (CUstream stream = sim_first_stream(); stream; stream = stream->next) {
+    if (stream->viewer != &context->viewer || stream == context->legacy) continue;
+    sim_held.streams -= !stream->destroyed;
+    stream->destroyed = true;
+  }
+  for (CUevent event = all_events; event; event = event->next) {
+    if (event->viewer != &context->viewer) continue;
+    sim_held.events -= !event->destroyed;
+    event->destroyed = true;
+  }
 }

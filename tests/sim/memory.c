@@ -127,6 +127,8 @@ void sim_release(sim_region *region) {
   region->live = false;
 }
 
+void sim_reuse_freed_addresses(void) { table->cursor = 1; }
+
 sim_region *sim_next_allocation(const sim_region *previous) {
   uint32_t granule = previous ? (uint32_t)(previous - table->regions) + 1 : 1;
   for (; granule < table->high_water; granule++) {

@@ -35,6 +35,7 @@ void sim_memory_end(void);
 // NULL if the arena is full.
 sim_region *sim_allocate(int gpu, size_t bytes);
 void sim_release(sim_region *region);
+void sim_reuse_freed_addresses(void);
 void sim_close_imports_of(int process);
 
 // Steps through the allocations of all processes, from and to NULL.

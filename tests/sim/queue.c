@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tests/sim/baton.h"
+#include "tests/sim/replay.h"
 
 static CUstream all_streams;
 static CUstream busy_streams;
@@ -30,17 +31,13 @@ sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
   return copy;
 }
 
-void sim_append(sim_ops *ops, sim_op *op) {
-  *(ops->first ? &ops->last->next : &ops->first) = op;
-  ops->last = op;
-}
-
 static void push(CUstream stream, sim_op *op) {
   if (!stream->ops.first) {
     stream->next_busy = busy_streams;
     busy_streams = stream;
   }
-  sim_append(&stream->ops, op);
+  *(stream->ops.first ? &stream->ops.last->next : &stream->ops.first) = op;
+  stream->ops.last = op;
   stream->enqueued++;
   sim_wake_engine(sim_process);
 }
@@ -65,6 +62,13 @@ static bool mark_is_reached(const void *mark) { return sim_is_reached(*(const si
 void sim_wait_for_mark(sim_mark mark, const char *call) {
   sim_wait_until(mark_is_reached, &mark, call);
 }
+
+static bool has_room(const void *arg) {
+  const struct CUstream_st *stream = arg;
+  return stream->enqueued - stream->completed < (uint64_t)sim_world->machine.launch_queue;
+}
+
+void sim_wait_for_room(CUstream stream) { sim_wait_until(has_room, stream, "a full launch queue"); }
 
 void sim_wait_for_gpu(const sim_viewer *viewer, const char *call) {
   for (CUstream stream = all_streams; stream; stream = stream->next) {
@@ -106,21 +110,29 @@ static void run_fill(const sim_viewer *viewer, const sim_op *op) {
   sim_fill(op->fill.to, op->fill.value, op->fill.bytes);
 }
 
-static bool start_kernel(sim_op *op) {
-  if (op->grid) return false;
+void sim_start_kernel(sim_op *op) {
   op->launch.args = op->payload;
   op->grid = sim_grid_start(&op->launch);
+}
+
+static bool start_once(sim_op *op) {
+  if (op->grid) return false;
+  sim_start_kernel(op);
   return true;
 }
 
-// Works on a stream's first operation. Returns whether it is complete.
-static bool run(const sim_viewer *viewer, sim_op *op) {
+bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved) {
   switch (op->kind) {
     case SIM_OP_KERNEL:
       sim_grid_predecessors_done(op->grid);
       return sim_grid_is_complete(op->grid);
     case SIM_OP_WAIT:
       return sim_is_reached(op->awaited);
+    case SIM_OP_GRAPH:
+      return sim_advance_replay(op, moved);
+    case SIM_OP_CALL:
+      op->call.function(op->call.argument);
+      break;
     case SIM_OP_COPY:
       run_copy(viewer, op);
       break;
@@ -147,7 +159,7 @@ static bool run(const sim_viewer *viewer, sim_op *op) {
 static bool start_dependents(sim_op *op) {
   bool started = false;
   for (; op && op->grid && op->next && op->next->pdl; op = op->next) {
-    if (sim_grid_has_triggered(op->grid)) started |= start_kernel(op->next);
+    if (sim_grid_has_triggered(op->grid)) started |= start_once(op->next);
   }
   return started;
 }
@@ -155,8 +167,8 @@ static bool start_dependents(sim_op *op) {
 static bool advance(CUstream stream) {
   bool moved = false;
   for (sim_op *op = NULL; (op = stream->ops.first); moved = true) {
-    if (op->kind == SIM_OP_KERNEL) moved |= start_kernel(op);
-    if (!run(stream->viewer, op)) break;
+    if (op->kind == SIM_OP_KERNEL) moved |= start_once(op);
+    if (!sim_run_op(stream->viewer, op, &moved)) break;
     stream->ops.first = op->next;
     stream->completed++;
     if (op->grid) sim_grid_free(op->grid);
@@ -186,6 +198,9 @@ bool sim_advance_streams(void) {
 void sim_report_streams(void) {
   for (CUstream stream = busy_streams; stream; stream = stream->next_busy) {
     const sim_op *op = stream->ops.first;
+    if (op->kind == SIM_OP_GRAPH) {
+      sim_say("process %d: stream %" PRIu64 " is at a graph", sim_process, stream->id);
+    }
     if (op->kind != SIM_OP_WAIT) continue;
     sim_say("process %d: stream %" PRIu64 " waits for stream %" PRIu64, sim_process, stream->id,
             op->awaited.stream->id);

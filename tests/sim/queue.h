@@ -12,6 +12,13 @@ typedef struct {
   uint64_t count;
 } sim_mark;
 
+typedef struct {
+  CUgraphNode *at;
+  size_t count;
+} sim_nodes;
+
+typedef struct sim_capture sim_capture;
+
 // Rows of bytes. A side that is not on the device is host memory, which needs no checks.
 typedef struct {
   char *to;
@@ -26,6 +33,8 @@ typedef enum {
   SIM_OP_FILL,
   SIM_OP_WAIT,
   SIM_OP_STAMP,
+  SIM_OP_GRAPH,
+  SIM_OP_CALL,
   SIM_OP_MAP,      // stream-ordered memory becomes usable
   SIM_OP_UNMAP,    // and unusable, until its graph runs again
   SIM_OP_RELEASE,  // or for good
@@ -46,6 +55,14 @@ typedef struct sim_op {
     } fill;
     sim_mark awaited;
     uint64_t *stamp;  // gets the time
+    struct {
+      CUgraphExec executable;
+      sim_mark previous_launch;
+    } graph;  // the payload has a mark for each wait node
+    struct {
+      CUhostFn function;
+      void *argument;
+    } call;
     sim_region *region;
   };
   size_t payload_bytes;
@@ -63,17 +80,21 @@ struct CUstream_st {
   uint64_t id;
   bool destroyed;
   CUstream legacy;  // the context's stream 0, unless this one is non-blocking
-  CUgraph capture;
+  sim_capture *capture;
+  sim_nodes dependencies;  // of the next node that it captures
   sim_ops ops;
   uint64_t enqueued, completed;
 };
 
+// Without a viewer, the stream is the simulator's own and belongs to no context.
 CUstream sim_new_stream(const sim_viewer *viewer);
 CUstream sim_first_stream(void);
 
-// A copy of `op` and the payload, for sim_append.
+// A copy of `op` and the payload.
 sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes);
-void sim_append(sim_ops *ops, sim_op *op);
+
+// Blocks while the launch queue is full.
+void sim_wait_for_room(CUstream stream);
 
 // Takes over `op`, and orders it with stream 0 as CUDA does.
 void sim_enqueue(CUstream stream, sim_op *op);
@@ -84,6 +105,12 @@ static inline sim_mark sim_end_of(CUstream stream) { return (sim_mark){stream, s
 bool sim_is_reached(sim_mark mark);
 void sim_wait_for_mark(sim_mark mark, const char *call);
 void sim_wait_for_gpu(const sim_viewer *viewer, const char *call);
+
+void sim_start_kernel(sim_op *op);
+
+// Works on an operation whose predecessors are complete. Returns whether it is complete too, and
+// sets `*moved` if it got further short of that.
+bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved);
 
 // For the engine. Returns whether another call might get further.
 bool sim_advance_streams(void);

@@ -22,6 +22,8 @@ typedef struct {
   int gpus;                      // or SIM_NONE; SIM_MAX_GPUS
   int driver_version;            // or SIM_NONE; the toolkit's
   int compute_capability;        // 90
+  int compiled_for;              // 80 for images that hold only sm_80 PTX; `compute_capability`
+  int launch_queue;              // unfinished entries of a stream at which the host blocks; 1,024
   int sms;                       // 8
   int sms_of_gpu[SIM_MAX_GPUS];  // `sms`
   int resident_blocks;           // a limit per GPU that occupancy queries do not admit to; none
@@ -61,10 +63,22 @@ typedef struct {
   int streams;
   int events;
   int graphs;
+  int user_objects;
   int libraries;
 } sim_resources;
 
 sim_resources sim_live_resources(void);
+
+typedef struct {
+  int kernels;
+  int event_waits;
+  int event_records;
+  int plain_edges;
+  int pdl_edges;
+} sim_graph_counts;
+
+struct CUgraphExec_st;
+sim_graph_counts sim_count_graph(struct CUgraphExec_st *executable);
 
 // ---- During or after a run ----------------------------------------------------------------------
 

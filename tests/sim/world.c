@@ -52,6 +52,8 @@ static sim_machine with_defaults(sim_machine machine) {
   if (!machine.gpus || machine.gpus > SIM_MAX_GPUS) machine.gpus = SIM_MAX_GPUS;
   if (!machine.driver_version) machine.driver_version = CUDA_VERSION;
   if (!machine.compute_capability) machine.compute_capability = 90;
+  if (!machine.compiled_for) machine.compiled_for = machine.compute_capability;
+  if (!machine.launch_queue) machine.launch_queue = 1024;
   if (!machine.sms) machine.sms = 8;
   for (int gpu = 0; gpu < SIM_MAX_GPUS; gpu++) {
     if (!machine.sms_of_gpu[gpu]) machine.sms_of_gpu[gpu] = machine.sms;

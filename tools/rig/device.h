@@ -7,25 +7,37 @@
 
 #include "csrc/ipc/driver.h"
 
-#define RIG_DRIVER_CALLS(X)           \
-  ALLSUM_DRIVER_CALLS(X)              \
-  X(DeviceGetName, 2000)              \
-  X(DeviceCanAccessPeer, 4000)        \
-  X(DeviceGetP2PAttribute, 8000)      \
-  X(CtxSetCurrent, 4000)              \
-  X(MemGetInfo, 3020)                 \
-  X(MemAllocAsync, 11020)             \
-  X(MemFreeAsync, 11020)              \
-  X(MemcpyHtoDAsync, 3020)            \
-  X(MemcpyDtoHAsync, 3020)            \
-  X(StreamQuery, 2000)                \
-  X(StreamBeginCapture, 10010)        \
-  X(StreamEndCapture, 10000)          \
-  X(GraphInstantiateWithFlags, 11040) \
-  X(GraphLaunch, 10000)               \
-  X(GraphExecDestroy, 10000)          \
-  X(GraphDestroy, 10000)              \
-  X(EventSynchronize, 2000)           \
+#define RIG_DRIVER_CALLS(X)                 \
+  ALLSUM_DRIVER_CALLS(X)                    \
+  X(StreamGetCaptureInfo, 12030)            \
+  X(StreamUpdateCaptureDependencies, 12030) \
+  X(GraphAddEventWaitNode, 11010)           \
+  X(GraphAddEventRecordNode, 11010)         \
+  X(GraphAddDependencies, 12030)            \
+  X(GraphRemoveDependencies, 12030)         \
+  X(UserObjectCreate, 11030)                \
+  X(UserObjectRelease, 11030)               \
+  X(GraphRetainUserObject, 11030)           \
+  X(ThreadExchangeStreamCaptureMode, 10010) \
+  X(FuncGetAttribute, 2020)                 \
+  X(DevicePrimaryCtxReset, 11000)           \
+  X(DeviceGetName, 2000)                    \
+  X(DeviceCanAccessPeer, 4000)              \
+  X(DeviceGetP2PAttribute, 8000)            \
+  X(CtxSetCurrent, 4000)                    \
+  X(MemGetInfo, 3020)                       \
+  X(MemAllocAsync, 11020)                   \
+  X(MemFreeAsync, 11020)                    \
+  X(MemcpyHtoDAsync, 3020)                  \
+  X(MemcpyDtoHAsync, 3020)                  \
+  X(StreamQuery, 2000)                      \
+  X(StreamBeginCapture, 10010)              \
+  X(StreamEndCapture, 10000)                \
+  X(GraphInstantiateWithFlags, 11040)       \
+  X(GraphLaunch, 10000)                     \
+  X(GraphExecDestroy, 10000)                \
+  X(GraphDestroy, 10000)                    \
+  X(EventSynchronize, 2000)                 \
   X(EventElapsedTime, 12080)
 
 typedef struct {
