@@ -35,6 +35,7 @@ void sim_memory_end(void);
 // NULL if the arena is full.
 sim_region *sim_allocate(int gpu, size_t bytes);
 void sim_release(sim_region *region);
+void sim_reuse_freed_addresses(void);
 void sim_close_imports_of(int process);
 
 // For a process that has died, so that another can take its index. Peers may still have them open.
