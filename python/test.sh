@@ -25,8 +25,8 @@ suite() {
 }
 
 status=0
-suite test_ops test_communicator test_flashinfer test_rewrite test_compile test_round_trip.Save ||
-  status=1
+suite --ranks 4 test_communicator || status=1 # so that each of two nodes has two
+suite test_ops test_flashinfer test_rewrite test_compile test_round_trip.Save || status=1
 suite test_round_trip.Load || status=1
 export PYTHONPATH+=:$engines LD_LIBRARY_PATH=$work/stubs
 export VLLM_CACHE_ROOT=$work/vllm FLASHINFER_WORKSPACE_BASE=$work VLLM_LOGGING_LEVEL=WARNING
