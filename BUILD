@@ -68,7 +68,8 @@ cc_binary(
         "-Wl,--whole-archive,$(location liballsum.a),--no-whole-archive",
         "-Wl,--version-script=$(location //tools/bazel:exports.map)",
         "-Wl,-soname,liballsum.so.0",
-        "-Wl,-z,defs",
+        # CUDA calls back when a graph is destroyed, which may be after a dlclose.
+        "-Wl,-z,defs,-z,nodelete",
         "-ldl",
         "-pthread",
     ],

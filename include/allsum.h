@@ -72,7 +72,7 @@ enum {
 typedef struct allsum_config {
   size_t struct_size;
   int device;     /* a CUDA device number, or ALLSUM_CURRENT_DEVICE for the current context */
-  int max_blocks; /* ALLSUM_MAX_BLOCKS: most blocks, and so SMs, of a launch; lowest wins */
+  int max_blocks; /* ALLSUM_MAX_BLOCKS: most blocks, and so SMs, of a launch; 32 or fewer */
   size_t workspace_bytes; /* ALLSUM_WORKSPACE: the same on all ranks; 128 MiB, or 16 on the host */
   uint64_t timeout_ms;    /* ALLSUM_TIMEOUT: a kernel's longest wait for a peer; 10 minutes */
   uint64_t init_timeout_ms;   /* ALLSUM_INIT_TIMEOUT: the same for blocking calls; 10 minutes */
@@ -187,7 +187,8 @@ enum {
   /* Start while the stream's previous kernel ends (programmatic dependent launch). No effect below
    * sm_90. */
   ALLSUM_PDL = 1 << 0,
-  /* Let the next kernel, if it is launched with PDL, start before the exchange, not after it. */
+  /* Let the next kernel, if it is launched with PDL, start before the exchange, not after it.
+   * That kernel then holds SMs while this one waits, so only one communicator on a GPU does so. */
   ALLSUM_PDL_EARLY_TRIGGER = 1 << 1,
   /* Peers may read `input` where it lies. All ranks pass the same allsum_mem_alloc buffer, offset
    * and stride, and either all of them or none write over it. */

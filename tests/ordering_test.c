@@ -1,7 +1,7 @@
 // Calls among other kernels, in graphs, and on several streams and communicators.
 #include <stdlib.h>
 
-#include "csrc/comm/comm.h"
+#include "csrc/comm/registry.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/probes.h"
 
@@ -96,7 +96,9 @@ COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
 }
 
 // Leaves the communicator as if it had run for a long time, with its clock and flags near `value`.
-static void age(rig_rank *self, allsum_comm *comm, uint32_t value) {
+static void age(rig_rank *self, allsum_comm *handle, uint32_t value) {
+  allsum_communicator *comm = NULL;
+  CHECK_OK(allsum_lock(handle, ALLSUM_OPEN, &comm));
   allsum_control *control = malloc(sizeof *control);
   rig_download(control, comm->args.control, sizeof *control, self->stream);
   // The headers that are there already need the epoch's two low bits to stay.
@@ -109,6 +111,7 @@ static void age(rig_rank *self, allsum_comm *comm, uint32_t value) {
   rig_upload(comm->args.control, control, sizeof *control, self->stream);
   rig_barrier(self);
   comm->calls = value;
+  allsum_unlock(comm);
   free(control);
 }
 

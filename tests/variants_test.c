@@ -1,8 +1,16 @@
 // Every all-reduce kernel runs. A budget of one block lets small inputs reach them all.
-#include "csrc/comm/call.h"
+#include "csrc/comm/registry.h"
 #include "tests/harness/harness.h"
 
 // Returns a bit for the variant that the call will use.
+static allsum_terms terms_of(const allsum_comm *handle) {
+  allsum_communicator *comm = NULL;
+  CHECK_OK(allsum_lock(handle, ALLSUM_OPEN, &comm));
+  allsum_terms terms = comm->terms;
+  allsum_unlock(comm);
+  return terms;
+}
+
 static uint64_t variant_of(const allsum_comm *comm, trial_spec spec) {
   allsum_request request = {
       .method = {spec.algorithm, spec.mode == PUSH ? ALLSUM_PUSH : ALLSUM_PULL},
@@ -10,7 +18,8 @@ static uint64_t variant_of(const allsum_comm *comm, trial_spec spec) {
       .token_bytes = spec.hidden * ref_element_bytes(spec.dtype),
       .norm = spec.fusion != PLAIN};
   allsum_route route;
-  CHECK_OK(allsum_plan_route(&comm->terms, &request, &route));
+  allsum_terms terms = terms_of(comm);
+  CHECK_OK(allsum_plan_route(&terms, &request, &route));
   return UINT64_C(1) << route.grid.variant;
 }
 
@@ -34,7 +43,7 @@ static void check_exchange(rig_rank *self, allsum_comm *comm, allsum_exchange ex
   uint64_t ran = check_depths(self, comm, spec, 64 << 10, spec.fusion == LLAMA ? 1 : 2);
   for (int i = 0; i < ALLSUM_VARIANTS; i++) {
     bool exists = spec.fusion != PLAIN || allsum_variants[i].depth != ALLSUM_WIDE_DEPTH;
-    CHECKF((ran >> i & 1) == (exists && (comm->terms.variants[exchange] >> i & 1)),
+    CHECKF((ran >> i & 1) == (exists && (terms_of(comm).variants[exchange] >> i & 1)),
            "variant %d was missed by %s", i, trial_describe(&spec));
   }
 }

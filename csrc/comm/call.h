@@ -1,4 +1,4 @@
-// One collective on its way down: validate -> plan -> launch.
+// One collective on its way down: validate -> plan -> enqueue -> launch.
 #ifndef ALLSUM_COMM_CALL_H
 #define ALLSUM_COMM_CALL_H
 
@@ -6,17 +6,27 @@
 #include "csrc/comm/comm.h"
 #include "csrc/comm/view.h"
 
+// The caller's structs, completed with the defaults of any fields that they lack.
+typedef struct {
+  allsum_args args;
+  allsum_moe moe;
+  allsum_norm norm;
+  allsum_quant quant;
+} allsum_call_structs;
+
 typedef struct {
   allsum_collective collective;
   const allsum_args *args;
   const allsum_norm *norm;  // NULL if the kernel's rows are no tokens
-  bool skips_norm;          // they are, but only for the experts' sake
-  bool owns_rows;           // each rank has its allsum_owned_rows
+  bool needs_norm;
+  bool skips_norm;  // rows are tokens only for the experts' sake
+  bool owns_rows;   // each rank has its allsum_owned_rows
   allsum_view views[ALLSUM_OPERANDS];
   allsum_request request;
   const allsum_peer_memory *input_buffer;  // under zero copy
   const allsum_peer_memory *output_buffer;
-  uint64_t sharing_digest;  // of where in them the tensors lie
+  uint64_t sharing_digest;      // of where in them the tensors lie
+  allsum_call_structs structs;  // where `args` and `norm` point once the call is validated
 } allsum_call;
 
 static inline size_t allsum_element_bytes(allsum_dtype dtype) {
@@ -29,15 +39,24 @@ static inline const allsum_quant *allsum_quant_of(const allsum_call *call) {
 
 // ---- Validation ---------------------------------------------------------------------------------
 
-// Fills in the rest of a call that has the first three fields. An empty one gets no tokens.
-allsum_status allsum_validate(const allsum_comm *comm, allsum_call *call);
+// Fills in the rest of a call that has the first four fields. An empty one gets no tokens.
+allsum_status allsum_validate(const allsum_communicator *comm, allsum_call *call);
 
 // Its steps. Options are checked even if the call is empty, and tensors only if it is not.
 allsum_status allsum_check_quant(const allsum_quant *quant, size_t tokens, size_t hidden);
 allsum_status allsum_check_moe(const allsum_moe *moe, size_t tokens);
-allsum_status allsum_view_operands(const allsum_comm *comm, allsum_call *call);
+allsum_status allsum_view_operands(const allsum_communicator *comm, allsum_call *call);
 allsum_status allsum_view_quant(allsum_call *call, size_t rows);
 allsum_status allsum_view_moe(allsum_call *call, allsum_shape tokens);
+
+// ---- Enqueueing ---------------------------------------------------------------------------------
+
+// Launches a planned call behind the communicator's earlier ones, with its context current.
+allsum_status allsum_enqueue(allsum_communicator *comm, const allsum_call *call,
+                             const allsum_route *route, CUstream stream);
+
+// Marks the place of a call that is not launched. If even that fails, so does the communicator.
+allsum_status allsum_enqueue_skip(allsum_communicator *comm, CUstream stream);
 
 // ---- Launching ----------------------------------------------------------------------------------
 
@@ -48,9 +67,9 @@ typedef struct {
   uint32_t row_bytes;
 } allsum_chunk;
 
-// Enqueues a planned call, with the communicator's context current.
-allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const allsum_route *route,
-                            CUstream stream);
+// Launches each chunk of a planned call.
+allsum_status allsum_launch(allsum_communicator *comm, const allsum_call *call,
+                            const allsum_route *route, CUstream stream);
 
 // Each fills in its share of a launch's arguments, after `ranks` and the rows. The first returns
 // whether the tensors are whole, aligned packets, and the last the steps that it needs.

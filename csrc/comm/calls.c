@@ -1,15 +1,19 @@
-// The public collectives: validate, plan, launch.
+// The public collectives: validate, plan, enqueue.
+#include <stdio.h>
+
+#include "csrc/comm/registry.h"
 #include "csrc/comm/signature.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/structs.h"
 
 // An empty call gets a route with no bytes.
-static allsum_status find_route(const allsum_comm *comm, allsum_call *call, allsum_route *route) {
+static allsum_status find_route(const allsum_communicator *comm, allsum_call *call,
+                                allsum_route *route) {
   *route = (allsum_route){0};
   ALLSUM_TRY(allsum_validate(comm, call));
   return call->request.tokens ? allsum_plan_route(&comm->terms, &call->request, route) : ALLSUM_OK;
 }
 
-static void log_launch(const allsum_comm *comm, const allsum_route *route) {
+static void log_launch(const allsum_communicator *comm, const allsum_route *route) {
   const allsum_grid *grid = &route->grid;
   allsum_log(comm, "%s: %zu launches of %u x %u blocks, %u x %u warps, depth %d",
              allsum_describe(&comm->args.call).text,
@@ -17,57 +21,56 @@ static void log_launch(const allsum_comm *comm, const allsum_route *route) {
              grid->clusters, grid->warps, grid->teams, allsum_variants[grid->variant].depth);
 }
 
-// The event is recorded after every eager call, as its stream may be gone by the next one. A stream
-// is known by its id, as a handle may be reused, or stand for a different stream on each thread.
-static allsum_status launch_in_order(allsum_comm *comm, const allsum_call *call,
-                                     const allsum_route *route, CUstream stream) {
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  ALLSUM_TRY(ALLSUM_CU(StreamIsCapturing, stream, &capture));
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return allsum_launch(comm, call, route, stream);
-  unsigned long long id = 0;
-  ALLSUM_TRY(ALLSUM_CU(StreamGetId, stream, &id));
-  if (id != comm->last_eager_stream) {
-    ALLSUM_TRY(ALLSUM_CU(StreamWaitEvent, stream, comm->last_eager_call, 0));
-  }
-  comm->last_eager_stream = id;
-  ALLSUM_TRY(allsum_launch(comm, call, route, stream));
-  return ALLSUM_CU(EventRecord, comm->last_eager_call, stream);
-}
-
-static allsum_status enqueue(allsum_comm *comm, allsum_call *call, CUstream stream) {
-  allsum_route route;
-  ALLSUM_TRY(allsum_comm_check(comm, NULL));
-  ALLSUM_TRY(find_route(comm, call, &route));
-  if (route.bytes == 0) return ALLSUM_OK;
-  ALLSUM_TRY(launch_in_order(comm, call, &route, stream));
-  if (comm->settings.debug) log_launch(comm, &route);
-  return ALLSUM_OK;
-}
-
-static allsum_status make_call(allsum_comm *comm, allsum_call *call, bool needs_norm,
-                               CUstream stream) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  comm->calls++;  // refused calls too, or a refusal on one rank would pair up different calls
+static allsum_status launch(allsum_communicator *comm, const allsum_call *call,
+                            const allsum_route *route, CUstream stream) {
   bool pushed = false;
-  allsum_status status = needs_norm && !call->norm
-                             ? ALLSUM_REFUSE("norm is NULL")
-                             : allsum_context_enter(comm->device.context, &pushed);
-  if (status == ALLSUM_OK) status = enqueue(comm, call, stream);
+  ALLSUM_TRY(allsum_device_enter(&comm->device, &pushed));
+  allsum_status status = allsum_enqueue(comm, call, route, stream);
   allsum_context_leave(pushed);
+  if (status == ALLSUM_OK && comm->settings.debug) log_launch(comm, route);
+  return status;
+}
+
+// Whatever keeps a call from being launched, it leaves a mark, or the peers would pair their call
+// with this rank's next one. `call` is NULL for allsum_skip.
+static allsum_status launch_or_skip(allsum_communicator *comm, allsum_call *call, CUstream stream) {
+  ALLSUM_TRY(allsum_comm_check(comm, NULL));
+  allsum_route route = {0};
+  allsum_status status = call ? find_route(comm, call, &route) : ALLSUM_OK;
+  if (status == ALLSUM_OK && route.bytes == 0) return allsum_enqueue_skip(comm, stream);
+  if (status == ALLSUM_OK) status = launch(comm, call, &route, stream);
   if (status == ALLSUM_OK) return ALLSUM_OK;
-  return ALLSUM_FAIL(status, "rank %d, call %zu: %s", comm->rank, (size_t)comm->calls,
-                     allsum_last_error());
+  char reason[ALLSUM_ERROR_TEXT_BYTES];
+  (void)snprintf(reason, sizeof reason, "%s", allsum_last_error());
+  (void)allsum_enqueue_skip(comm, stream);
+  return ALLSUM_FAIL(status, "%s", reason);
+}
+
+static allsum_status make_call(allsum_comm *handle, allsum_call *call, CUstream stream) {
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_lock(handle, ALLSUM_OPEN, &comm));
+  comm->calls++;
+  allsum_status status = launch_or_skip(comm, call, stream);
+  if (status != ALLSUM_OK) {
+    allsum_set_error("rank %d, call %zu: %s", comm->rank, (size_t)comm->calls, allsum_last_error());
+  }
+  allsum_unlock(comm);
+  return status;
 }
 
 static allsum_status plain(allsum_comm *comm, allsum_collective collective, const allsum_args *args,
                            CUstream stream) {
-  return make_call(comm, &(allsum_call){.collective = collective, .args = args}, false, stream);
+  return make_call(comm, &(allsum_call){.collective = collective, .args = args}, stream);
 }
 
 static allsum_status fused(allsum_comm *comm, allsum_collective collective, const allsum_args *args,
                            const allsum_norm *norm, CUstream stream) {
-  allsum_call call = {.collective = collective, .args = args, .norm = norm};
-  return make_call(comm, &call, true, stream);
+  allsum_call call = {.collective = collective, .args = args, .norm = norm, .needs_norm = true};
+  return make_call(comm, &call, stream);
+}
+
+allsum_status allsum_skip(allsum_comm *comm, allsum_stream stream) {
+  return make_call(comm, NULL, stream);
 }
 
 allsum_status allsum_all_reduce(allsum_comm *comm, const allsum_args *args, allsum_stream stream) {
@@ -129,22 +132,30 @@ allsum_status allsum_barrier(allsum_comm *comm, allsum_stream stream) {
   return plain(comm, ALLSUM_BARRIER, &args, stream);
 }
 
-allsum_status allsum_plan_all_reduce(const allsum_comm *comm, const allsum_args *args,
+static allsum_plan plan_of(const allsum_route *route) {
+  const allsum_grid *grid = &route->grid;
+  return (allsum_plan){
+      .struct_size = sizeof(allsum_plan),
+      .algorithm = route->method.algorithm,
+      .transfer = route->method.transfer,
+      .zero_copy = route->zero_copy,
+      .blocks = (int)(grid->cluster * grid->clusters),
+      .threads = (int)(grid->warps * grid->teams * ALLSUM_SLICE_PACKETS),
+      .cluster = (int)grid->cluster,
+      .launches = route->bytes ? allsum_ceil_div(route->bytes, route->chunk_bytes) : 0};
+}
+
+allsum_status allsum_plan_all_reduce(const allsum_comm *handle, const allsum_args *args,
                                      const allsum_norm *norm, allsum_plan *plan) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(plan, ALLSUM_PLAN_INIT));
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_lock(handle, ALLSUM_OPEN, &comm));
   allsum_call call = {.collective = ALLSUM_ALL_REDUCE, .args = args, .norm = norm};
   allsum_route route;
-  ALLSUM_TRY(find_route(comm, &call, &route));
-  const allsum_grid *grid = &route.grid;
-  *plan =
-      (allsum_plan){.struct_size = sizeof *plan,
-                    .algorithm = route.method.algorithm,
-                    .transfer = route.method.transfer,
-                    .zero_copy = route.zero_copy,
-                    .blocks = (int)(grid->cluster * grid->clusters),
-                    .threads = (int)(grid->warps * grid->teams * ALLSUM_SLICE_PACKETS),
-                    .cluster = (int)grid->cluster,
-                    .launches = route.bytes ? allsum_ceil_div(route.bytes, route.chunk_bytes) : 0};
+  allsum_status status = ALLSUM_CHECK_STRUCT(plan, "plan");
+  if (status == ALLSUM_OK) status = find_route(comm, &call, &route);
+  allsum_unlock(comm);
+  ALLSUM_TRY(status);
+  allsum_plan found = plan_of(&route);
+  allsum_copy_struct(plan, &found);
   return ALLSUM_OK;
 }

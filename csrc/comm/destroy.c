@@ -1,54 +1,163 @@
-// The end of a communicator.
+// The end of a communicator. Destroy ends its use, and its memory goes once nothing can reach it.
 #include <stdlib.h>
 
-#include "csrc/comm/comm.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/registry.h"
+#include "csrc/ipc/parking.h"
 
-static void release_device(allsum_comm *comm) {
-  while (comm->buffers) {
-    allsum_buffer *buffer = comm->buffers;
-    comm->buffers = buffer->next;
-    allsum_peer_memory_free(&buffer->memory, &comm->board, &comm->device);
-    free(buffer);
+// ---- Freeing ------------------------------------------------------------------------------------
+
+// What a context owned has gone with it, and its addresses may be the program's by now.
+static void forget_context(allsum_communicator *comm) {
+  for (allsum_buffer *buffer = comm->buffers; buffer; buffer = buffer->next) {
+    allsum_peer_memory_forget(&buffer->memory);
   }
-  allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
-  if (comm->last_eager_call) allsum_cu.EventDestroy(comm->last_eager_call);
+  allsum_workspace_forget(&comm->workspace);
+  comm->order = (allsum_order){0};  // CUDA may yet write to its captures, which therefore stay
+  comm->stream = NULL;
+  comm->device.marker = (allsum_allocation){0};
 }
 
-void allsum_comm_release(allsum_comm *comm) {
-  if (!comm) return;
-  bool pushed =
-      comm->device.context && allsum_cu.CtxPushCurrent(comm->device.context) == CUDA_SUCCESS;
-  if (pushed) release_device(comm);
+static void free_buffers(allsum_communicator *comm) {
+  uint64_t in_graphs = 0;
+  for (const allsum_capture *capture = comm->order.captures; capture; capture = capture->next) {
+    in_graphs |= capture->buffers;
+  }
+  for (allsum_buffer **link = &comm->buffers; *link;) {
+    allsum_buffer *buffer = *link;
+    if (buffer->is_freed && !(in_graphs & allsum_buffer_bit(&buffer->memory))) {
+      *link = buffer->next;
+      allsum_peer_memory_free(&buffer->memory, &comm->board, &comm->device);
+      free(buffer);
+    } else {
+      link = &buffer->next;
+    }
+  }
+}
+
+static bool has_unused_memory(const allsum_communicator *comm) {
+  const allsum_buffer *buffer = comm->buffers;
+  while (buffer && !buffer->is_freed) buffer = buffer->next;
+  return buffer || comm->phase == ALLSUM_DESTROYED;
+}
+
+// Returns whether only the host's part is left.
+static bool free_unreachable(allsum_communicator *comm) {
+  bool pushed = false;
+  if (allsum_device_has_lost_context(&comm->device)) {
+    if (comm->phase != ALLSUM_DESTROYED) return false;
+    forget_context(comm);
+  } else if (comm->device.marker.address &&
+             allsum_context_enter(comm->device.context, &pushed) != ALLSUM_OK) {
+    return false;
+  }
+  allsum_order_prune(&comm->order);
+  free_buffers(comm);
+  bool is_unused = comm->phase == ALLSUM_DESTROYED && !comm->order.captures;
+  if (is_unused) {
+    allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
+    allsum_order_close(&comm->order);
+    if (comm->stream) allsum_cu.StreamDestroy(comm->stream);
+    comm->stream = NULL;
+  }
   allsum_context_leave(pushed);
+  return is_unused && !comm->buffers;
+}
+
+static void free_host_part(allsum_communicator *comm) {
   allsum_device_close(&comm->device);
   allsum_board_close(&comm->board);
+  pthread_mutex_destroy(&comm->lock);
   free(comm);
 }
 
-static allsum_status drain(const allsum_comm *comm) {
+// A communicator that another thread has locked is left for the next time.
+void allsum_reclaim(void) {
+  uintptr_t handle = 0;
+  for (allsum_communicator *comm = NULL; (comm = allsum_acquire_next(handle));) {
+    handle = comm->handle;
+    bool is_empty = false;
+    if (pthread_mutex_trylock(&comm->lock) == 0) {
+      is_empty = has_unused_memory(comm) && free_unreachable(comm);
+      pthread_mutex_unlock(&comm->lock);
+    }
+    if (is_empty && allsum_unregister(comm)) {
+      free_host_part(comm);
+    } else {
+      allsum_release(comm);
+    }
+  }
+  allsum_reap_parked();
+}
+
+void allsum_comm_free(allsum_communicator *comm) {
+  if (!comm) return;
+  allsum_watchdog_stop(comm);
+  allsum_footprint_give_up(&comm->footprint);
+  comm->phase = ALLSUM_DESTROYED;
+  free_unreachable(comm);
+  free_host_part(comm);
+}
+
+// ---- Destroy ------------------------------------------------------------------------------------
+
+// A launch that finds the failure word set poisons its outputs, and one that is not the first to
+// report tells no peer.
+static allsum_status fail_later_replays(const allsum_communicator *comm) {
+  CUdeviceptr control = (CUdeviceptr)comm->workspace.local;
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, control + offsetof(allsum_control, failure),
+                       ALLSUM_ERROR_ABORTED, 1, comm->stream));
+  ALLSUM_TRY(
+      ALLSUM_CU(MemsetD8Async, control + offsetof(allsum_control, reporters), 1, 1, comm->stream));
+  return ALLSUM_CU(StreamSynchronize, comm->stream);
+}
+
+static allsum_status finish_calls(const allsum_communicator *comm) {
   bool pushed = false;
-  ALLSUM_TRY(allsum_context_enter(comm->device.context, &pushed));
+  ALLSUM_TRY(allsum_device_enter(&comm->device, &pushed));
   allsum_status status = allsum_driver_check(allsum_cu.CtxSynchronize(), "cuCtxSynchronize");
+  if (status == ALLSUM_OK && comm->order.captures) status = fail_later_replays(comm);
   allsum_context_leave(pushed);
   return status;
 }
 
-allsum_status allsum_comm_destroy(allsum_comm *comm) {
-  if (!comm) return ALLSUM_OK;
-  // A peer fails only if it lacks this rank's header, so one that is finishing the last call may.
-  bool was_sound = allsum_comm_check(comm, NULL) == ALLSUM_OK;
+// Programs abort as a way to shut down. That is a failure only where a peer's has cut a call short.
+static allsum_status unreported_failure(allsum_communicator *comm) {
+  if (comm->has_reported_failure) return ALLSUM_OK;
+  allsum_find_outdated_replays();
+  allsum_failure failure = ALLSUM_FAILURE_INIT;
+  allsum_status status = allsum_comm_check(comm, &failure);
+  bool lost_call = allsum_board_record(&comm->board, comm->rank)->status != ALLSUM_OK;
+  bool is_shutdown = status == ALLSUM_ERROR_ABORTED && (failure.rank == comm->rank || !lost_call);
+  return is_shutdown ? ALLSUM_OK : status;
+}
+
+// A peer fails only if it lacks this rank's header, so one that is finishing the last call may.
+static void leave(allsum_communicator *comm) {
   for (int rank = 0; rank < comm->terms.ranks; rank++) {
     allsum_board_raise_alarm(&comm->board, rank,
                              rank == comm->rank ? ALLSUM_ALARM_ABORT : 1U << comm->rank);
   }
-  allsum_status status = drain(comm);
-  if (status == ALLSUM_OK && was_sound && comm->workspace.registered->status != ALLSUM_OK) {
-    status =
-        ALLSUM_FAIL(ALLSUM_ERROR_ABORTED,
-                    "rank %d: destroy cut short a call that was still waiting; its outputs are NaN",
-                    comm->rank);
+  allsum_board_leave(&comm->board);
+  allsum_footprint_give_up(&comm->footprint);
+  for (allsum_buffer *buffer = comm->buffers; buffer; buffer = buffer->next) {
+    buffer->is_freed |= !buffer->is_kept;
   }
-  allsum_comm_release(comm);
+  allsum_retire(comm);
+}
+
+allsum_status allsum_comm_destroy(allsum_comm *handle) {
+  if (!handle || allsum_is_inherited(handle)) return ALLSUM_OK;
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_lock(handle, ALLSUM_OPEN, &comm));
+  comm->phase = ALLSUM_CLOSING;
+  allsum_status status = finish_calls(comm);
+  if (status == ALLSUM_OK) status = unreported_failure(comm);
+  leave(comm);
+  pthread_mutex_unlock(&comm->lock);
+  allsum_watchdog_stop(comm);
+  // Other threads are on their way out, and would keep this call from freeing the memory.
+  while (comm->users > 1) nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+  allsum_release(comm);
+  allsum_reclaim();
   return status;
 }

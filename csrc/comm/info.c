@@ -2,14 +2,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "csrc/comm/comm.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/registry.h"
+#include "csrc/comm/structs.h"
 
-allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(info, ALLSUM_INFO_INIT));
-  *info = (allsum_info){
-      .struct_size = sizeof *info,
+static allsum_info info_of(const allsum_communicator *comm) {
+  return (allsum_info){
+      .struct_size = sizeof(allsum_info),
       .rank = comm->rank,
       .size = comm->terms.ranks,
       .device = comm->device.handle,
@@ -26,10 +24,19 @@ allsum_status allsum_comm_info(const allsum_comm *comm, allsum_info *info) {
       .why_on_host = comm->why_on_host,
       .serve_up_to = comm->terms.tuning.serving.up_to_bytes,
       .why_up_to = comm->terms.tuning.serving.reason};
+}
+
+allsum_status allsum_comm_info(const allsum_comm *handle, allsum_info *info) {
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_lock(handle, ALLSUM_OPEN, &comm));
+  allsum_info found = info_of(comm);
+  allsum_unlock(comm);
+  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(info, "info"));
+  allsum_copy_struct(info, &found);
   return ALLSUM_OK;
 }
 
-void allsum_log(const allsum_comm *comm, const char *format, ...) {
+void allsum_log(const allsum_communicator *comm, const char *format, ...) {
   if (!comm->settings.debug) return;
   char line[ALLSUM_ERROR_TEXT_BYTES];
   va_list arguments;

@@ -2,8 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "csrc/comm/comm.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/registry.h"
 #include "csrc/ipc/rendezvous.h"
 
 static allsum_status check_seat(int rank, int size) {
@@ -14,54 +13,63 @@ static allsum_status check_seat(int rank, int size) {
   return ALLSUM_REFUSE("rank is %d, outside 0 to %d", rank, size - 1);
 }
 
-static allsum_status new_comm(allsum_comm **comm, int rank, int size, const allsum_config *config) {
+static allsum_status new_comm(allsum_communicator **made, int rank, int size,
+                              const allsum_config *config) {
   ALLSUM_TRY(check_seat(rank, size));
-  *comm = calloc(1, sizeof **comm);
-  if (!*comm) return ALLSUM_FAIL_OS("cannot allocate a communicator");
-  (*comm)->rank = rank;
-  (*comm)->terms.ranks = size;
-  (*comm)->nodes.count = 1;
+  allsum_reclaim();
+  allsum_communicator *comm = *made = calloc(1, sizeof *comm);
+  if (!comm) return ALLSUM_FAIL_OS("cannot allocate a communicator");
+  comm->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  comm->rank = rank;
+  comm->terms.ranks = size;
+  comm->nodes.count = 1;
   // A bad setting must not keep this rank from meeting the others; finish reads them again.
-  (void)allsum_read_settings(&(*comm)->settings, config);
-  (*comm)->board.deadline = allsum_deadline_in((*comm)->settings.init_timeout_ms);
+  (void)allsum_read_settings(&comm->settings, config);
+  comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
   return ALLSUM_OK;
 }
 
-static allsum_status finish(allsum_comm **comm, allsum_status met, const allsum_config *config) {
+static allsum_comm *register_or_free(allsum_communicator *comm, allsum_status status) {
+  if (status == ALLSUM_OK) return allsum_register(comm);
+  allsum_comm_free(comm);
+  return NULL;
+}
+
+static allsum_status finish(allsum_comm **handle, allsum_communicator *comm, allsum_status met,
+                            const allsum_config *config) {
   allsum_status status = met;
   if (met == ALLSUM_OK) {
-    status = allsum_comm_set_up(*comm, allsum_read_settings(&(*comm)->settings, config));
+    status = allsum_comm_set_up(comm, allsum_read_settings(&comm->settings, config));
   }
-  if (status != ALLSUM_OK) {
-    allsum_comm_release(*comm);
-    *comm = NULL;
-  }
+  *handle = register_or_free(comm, status);
   return status;
 }
 
-allsum_status allsum_comm_init(allsum_comm **comm, int rank, int size,
+allsum_status allsum_comm_init(allsum_comm **handle, int rank, int size,
                                allsum_all_gather_fn all_gather, void *user,
                                const allsum_config *config) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  *comm = NULL;
+  if (!handle) return ALLSUM_REFUSE("comm is NULL");
+  *handle = NULL;
   if (!all_gather) return ALLSUM_REFUSE("all_gather is NULL");
-  ALLSUM_TRY(new_comm(comm, rank, size, config));
-  return finish(comm, allsum_meet_by_callback(&(*comm)->board, rank, size, all_gather, user),
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(new_comm(&comm, rank, size, config));
+  return finish(handle, comm, allsum_meet_by_callback(&comm->board, rank, size, all_gather, user),
                 config);
 }
 
-allsum_status allsum_comm_init_path(allsum_comm **comm, int rank, int size, const char *path,
+allsum_status allsum_comm_init_path(allsum_comm **handle, int rank, int size, const char *path,
                                     const allsum_config *config) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  *comm = NULL;
+  if (!handle) return ALLSUM_REFUSE("comm is NULL");
+  *handle = NULL;
   if (!path || !*path) return ALLSUM_REFUSE("path is %s", path ? "empty" : "NULL");
   uint64_t launcher_job = 0;
   if (rank == ALLSUM_FROM_LAUNCHER && size == ALLSUM_FROM_LAUNCHER) {
     ALLSUM_TRY(allsum_read_launcher(&rank, &size, &launcher_job));
   }
-  ALLSUM_TRY(new_comm(comm, rank, size, config));
-  uint64_t job = (*comm)->settings.job ^ launcher_job;
-  return finish(comm, allsum_meet_by_path(&(*comm)->board, rank, size, path, job), config);
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(new_comm(&comm, rank, size, config));
+  uint64_t job = comm->settings.job ^ launcher_job;
+  return finish(handle, comm, allsum_meet_by_path(&comm->board, rank, size, path, job), config);
 }
 
 // ---- All ranks in one process: each gets a thread for the length of init ------------------------
@@ -71,11 +79,11 @@ static void *set_up_peer(void *comm) {
   return NULL;
 }
 
-static allsum_status seat_all(allsum_comm **comms, int size, const int *devices,
+static allsum_status seat_all(allsum_communicator **comms, int size, const int *devices,
                               const allsum_config *config) {
   for (int rank = 0; rank < size; rank++) {
     ALLSUM_TRY(new_comm(&comms[rank], rank, size, config));
-    allsum_comm *comm = comms[rank];
+    allsum_communicator *comm = comms[rank];
     ALLSUM_TRY(allsum_read_settings(&comm->settings, config));
     comm->settings.device = devices ? devices[rank] : rank;
     if (comm->settings.device < 0) {
@@ -88,7 +96,7 @@ static allsum_status seat_all(allsum_comm **comms, int size, const int *devices,
   return ALLSUM_OK;
 }
 
-static allsum_status set_up_all(allsum_comm **comms, int size) {
+static allsum_status set_up_all(allsum_communicator **comms, int size) {
   pthread_t threads[ALLSUM_MAX_RANKS];
   int started = 1;
   while (started < size &&
@@ -106,16 +114,13 @@ static allsum_status set_up_all(allsum_comm **comms, int size) {
   return status;
 }
 
-allsum_status allsum_comm_init_all(allsum_comm **comms, int size, const int *devices,
+allsum_status allsum_comm_init_all(allsum_comm **handles, int size, const int *devices,
                                    const allsum_config *config) {
-  if (!comms) return ALLSUM_REFUSE("comms is NULL");
+  if (!handles) return ALLSUM_REFUSE("comms is NULL");
   ALLSUM_TRY(check_seat(0, size));
-  for (int rank = 0; rank < size; rank++) comms[rank] = NULL;
+  allsum_communicator *comms[ALLSUM_MAX_RANKS] = {0};
   allsum_status status = seat_all(comms, size, devices, config);
   if (status == ALLSUM_OK) status = set_up_all(comms, size);
-  for (int rank = 0; rank < size && status != ALLSUM_OK; rank++) {
-    allsum_comm_release(comms[rank]);
-    comms[rank] = NULL;
-  }
+  for (int rank = 0; rank < size; rank++) handles[rank] = register_or_free(comms[rank], status);
   return status;
 }

@@ -9,12 +9,13 @@
 
 extern const unsigned char allsum_image_push_one_shot[], allsum_image_push_two_shot[],
     allsum_image_pull_one_shot[], allsum_image_pull_two_shot[], allsum_image_push_parts[],
-    allsum_image_pull_parts[], allsum_image_probe[];
+    allsum_image_pull_parts[], allsum_image_gate[], allsum_image_skip[], allsum_image_probe[];
 
 enum { BLOCK_THREADS = ALLSUM_BLOCK_WARPS * ALLSUM_SLICE_PACKETS };
 
-// One for each exchange, then the probes. A library belongs to no context.
-static CUlibrary libraries[ALLSUM_EXCHANGES + 1];
+// One for each exchange, and then these. A library belongs to no context.
+enum { GATE = ALLSUM_EXCHANGES, SKIP, PROBE, LIBRARIES };
+static CUlibrary libraries[LIBRARIES];
 
 #define VARIANT(exchange, ranks, depth) {ALLSUM_EXCHANGE_##exchange, #exchange, ranks, depth},
 const allsum_variant allsum_variants[ALLSUM_VARIANTS] = {ALLSUM_ALL_VARIANTS(VARIANT)};
@@ -116,13 +117,13 @@ static allsum_status load_variant(allsum_kernels *kernels, const allsum_device *
 
 static allsum_status load_libraries(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  const unsigned char *const images[] = {allsum_image_push_one_shot, allsum_image_push_two_shot,
-                                         allsum_image_pull_one_shot, allsum_image_pull_two_shot,
-                                         allsum_image_push_parts,    allsum_image_pull_parts,
-                                         allsum_image_probe};
+  const unsigned char *const images[] = {
+      allsum_image_push_one_shot, allsum_image_push_two_shot, allsum_image_pull_one_shot,
+      allsum_image_pull_two_shot, allsum_image_push_parts,    allsum_image_pull_parts,
+      allsum_image_gate,          allsum_image_skip,          allsum_image_probe};
   allsum_status status = ALLSUM_OK;
   pthread_mutex_lock(&lock);
-  for (int i = 0; i <= ALLSUM_EXCHANGES && status == ALLSUM_OK; i++) {
+  for (int i = 0; i < LIBRARIES && status == ALLSUM_OK; i++) {
     if (libraries[i]) continue;
     CUlibrary library = NULL;
     status = ALLSUM_CU(LibraryLoadData, &library, images[i], NULL, NULL, 0, NULL, NULL, 0);
@@ -132,15 +133,26 @@ static allsum_status load_libraries(void) {
   return status;
 }
 
-allsum_status allsum_kernels_load(allsum_kernels *kernels, const allsum_device *device, int ranks) {
+// The driver compiles sm_80 PTX for any later GPU, but that has neither clusters nor the PDL wait.
+static allsum_status match_features(CUfunction function, allsum_device *device) {
+  int compiled_for = 0;
+  ALLSUM_TRY(ALLSUM_CU(FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, function));
+  if (compiled_for < 90) device->is_sm90 = false;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_kernels_load(allsum_kernels *kernels, allsum_device *device, int ranks) {
   ALLSUM_TRY(load_libraries());
+  ALLSUM_TRY(load(libraries[GATE], "allsum_gate", &kernels->gate));
+  ALLSUM_TRY(load(libraries[SKIP], "allsum_skip_call", &kernels->skip));
+  ALLSUM_TRY(load(libraries[PROBE], "allsum_probe_store", &kernels->probe_store));
+  ALLSUM_TRY(load(libraries[PROBE], "allsum_probe_check", &kernels->probe_check));
+  ALLSUM_TRY(match_features(kernels->gate, device));
   for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) kernels->resident_blocks[size] = INT_MAX;
   for (int index = 0; index < ALLSUM_VARIANTS; index++) {
     if (serves(&allsum_variants[index], ranks)) {
       ALLSUM_TRY(load_variant(kernels, device, index));
     }
   }
-  CUlibrary probe = libraries[ALLSUM_EXCHANGES];
-  ALLSUM_TRY(load(probe, "allsum_probe_store", &kernels->probe_store));
-  return load(probe, "allsum_probe_check", &kernels->probe_check);
+  return ALLSUM_OK;
 }

@@ -19,7 +19,7 @@ static void describe_rows(allsum_kernel_args *args, const allsum_route *route, a
 }
 
 // Points `table` at every rank's counterpart of `own`, which lies in this rank's part of `memory`.
-static void mirror(const allsum_comm *comm, char **table, const allsum_peer_memory *memory,
+static void mirror(const allsum_communicator *comm, char **table, const allsum_peer_memory *memory,
                    const char *own) {
   for (int rank = 0; rank < comm->terms.ranks; rank++) {
     table[rank] = memory->on[rank] + (own - memory->on[comm->rank]);
@@ -28,14 +28,14 @@ static void mirror(const allsum_comm *comm, char **table, const allsum_peer_memo
 
 // Whether the kernel may read this rank's own term where the caller has it. The narrower kernels of
 // the all-reduce cannot, and would gain nothing: their staging is in the same memory.
-static bool reads_own_input(const allsum_comm *comm, const allsum_call *call) {
+static bool reads_own_input(const allsum_communicator *comm, const allsum_call *call) {
   const allsum_kernel_args *args = &comm->args;
   return (call->request.by_parts || comm->workspace.is_on_host) && !call->args->moe &&
          !call->args->compression && args->input.data && args->input.vector_rows == UINT32_MAX &&
          args->input.stride == args->row_bytes;
 }
 
-static void describe_exchange(allsum_comm *comm, const allsum_call *call,
+static void describe_exchange(allsum_communicator *comm, const allsum_call *call,
                               const allsum_route *route) {
   allsum_kernel_args *args = &comm->args;
   allsum_regions regions = comm->terms.regions;
@@ -70,14 +70,16 @@ static uint32_t fusion_steps(const allsum_call *call) {
          (norm->quant ? ALLSUM_DO_QUANTISE : 0);
 }
 
-static uint32_t steps_of(const allsum_comm *comm, const allsum_call *call,
+static uint32_t steps_of(const allsum_communicator *comm, const allsum_call *call,
                          const allsum_route *route) {
   static const uint32_t compressions[] = {0, ALLSUM_DO_COMPRESS_FP8, ALLSUM_DO_COMPRESS_BF16};
   uint32_t steps = compressions[call->args->compression] | (call->norm ? fusion_steps(call) : 0);
   // The next kernel's waiting blocks slow down a launch that loops, by more than their start gains.
   bool is_one_round =
       route->chunk_bytes <= (uint64_t)route->grid.clusters * route->grid.teams * route->row_bytes;
-  if ((call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) && is_one_round) {
+  if (!comm->footprint.may_trigger_early) {
+    steps |= ALLSUM_DO_TRIGGER_LAST;
+  } else if ((call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) && is_one_round) {
     steps |= ALLSUM_DO_EARLY_TRIGGER;
   }
   if (route->method.transfer == ALLSUM_PULL && !route->zero_copy) steps |= ALLSUM_DO_STAGE;
@@ -100,7 +102,7 @@ static allsum_kind kind_for(const allsum_kernel_args *args, bool aligned) {
 }
 
 // Data that is only moved passes through the fp32 kernels untouched.
-static CUfunction kernel_for(const allsum_comm *comm, const allsum_call *call,
+static CUfunction kernel_for(const allsum_communicator *comm, const allsum_call *call,
                              const allsum_route *route, bool aligned) {
   allsum_kind kind = kind_for(&comm->args, aligned);
   allsum_dtype dtype =
@@ -108,7 +110,25 @@ static CUfunction kernel_for(const allsum_comm *comm, const allsum_call *call,
   return comm->kernels.functions[route->grid.variant][call->norm != NULL][dtype - 1][kind];
 }
 
-static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
+static const CUlaunchAttribute pdl = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                      .value.programmaticStreamSerializationAllowed = 1};
+
+static bool uses_pdl(const allsum_communicator *comm, const allsum_call *call) {
+  return (call->args->flags & ALLSUM_PDL) && comm->device.is_sm90;
+}
+
+// A launch of one block is as small as the gate would be.
+static allsum_status launch_gate(allsum_communicator *comm, const allsum_call *call,
+                                 const allsum_route *route, CUstream stream) {
+  if (!comm->footprint.is_gated || route->grid.cluster * route->grid.clusters == 1)
+    return ALLSUM_OK;
+  CUlaunchAttribute attribute = pdl;
+  CUlaunchConfig config = {1, 1, 1,      ALLSUM_SLICE_PACKETS, 1,
+                           1, 0, stream, &attribute,           uses_pdl(comm, call)};
+  return ALLSUM_CU(LaunchKernelEx, &config, comm->kernels.gate, (void *[]){&comm->args}, NULL);
+}
+
+static allsum_status launch_kernel(allsum_communicator *comm, const allsum_call *call,
                                    const allsum_route *route, bool aligned, CUstream stream) {
   const allsum_grid *grid = &route->grid;
   CUlaunchAttribute attributes[2];
@@ -125,18 +145,15 @@ static allsum_status launch_kernel(allsum_comm *comm, const allsum_call *call,
                                                         .value.clusterDim = {grid->cluster, 1, 1}};
   }
   // After a copy there is no kernel to overlap with.
-  if ((call->args->flags & ALLSUM_PDL) && comm->device.is_sm90 &&
-      route->method.transfer != ALLSUM_COPY_ENGINE) {
-    attributes[config.numAttrs++] =
-        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                            .value.programmaticStreamSerializationAllowed = 1};
+  if (uses_pdl(comm, call) && route->method.transfer != ALLSUM_COPY_ENGINE) {
+    attributes[config.numAttrs++] = pdl;
   }
   return ALLSUM_CU(LaunchKernelEx, &config, kernel_for(comm, call, route, aligned),
                    (void *[]){&comm->args}, NULL);
 }
 
 // The ballot's slice and the shard take the copy engine's region, which is not used across nodes.
-static allsum_status launch_across_nodes(allsum_comm *comm, const allsum_call *call,
+static allsum_status launch_across_nodes(allsum_communicator *comm, const allsum_call *call,
                                          const allsum_route *route, CUstream stream) {
   allsum_kernel_args *args = &comm->args;
   char *ballot = (char *)args->control + comm->terms.regions.copy_offset;
@@ -155,19 +172,20 @@ static allsum_status launch_across_nodes(allsum_comm *comm, const allsum_call *c
   return launch_kernel(comm, call, route, false, stream);
 }
 
-static uint64_t *counter_of(allsum_comm *comm, const allsum_route *route) {
+static uint64_t *counter_of(allsum_communicator *comm, const allsum_route *route) {
   allsum_counters *counters = &comm->launches[route->method.algorithm == ALLSUM_TWO_SHOT];
   if (route->zero_copy) return &counters->zero_copy;
   if (route->method.transfer == ALLSUM_PUSH) return &counters->push;
   return route->method.transfer == ALLSUM_PULL ? &counters->pull : &counters->copy_engine;
 }
 
-allsum_status allsum_launch(allsum_comm *comm, const allsum_call *call, const allsum_route *route,
-                            CUstream stream) {
+allsum_status allsum_launch(allsum_communicator *comm, const allsum_call *call,
+                            const allsum_route *route, CUstream stream) {
   allsum_kernel_args *args = &comm->args;
   args->call = allsum_sign(call, route, comm->calls);
   args->digest = allsum_digest(&args->call);
-  uint32_t steps = steps_of(comm, call, route);
+  uint32_t steps = args->steps = steps_of(comm, call, route);
+  ALLSUM_TRY(launch_gate(comm, call, route, stream));
   for (uint64_t first = 0; first < route->bytes; first += route->chunk_bytes) {
     allsum_chunk chunk = {first, (uint32_t)allsum_min(route->chunk_bytes, route->bytes - first),
                           route->row_bytes};

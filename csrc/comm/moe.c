@@ -7,7 +7,6 @@
 enum { MOST_TOP_K = 1 << 16 };
 
 allsum_status allsum_check_moe(const allsum_moe *moe, size_t tokens) {
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(moe, ALLSUM_MOE_INIT));
   if (moe->flags & ~(unsigned)ALLSUM_MOE_FP32_WEIGHTS) {
     return ALLSUM_REFUSE("moe->flags has the unknown bits %#x",
                          moe->flags & ~(unsigned)ALLSUM_MOE_FP32_WEIGHTS);

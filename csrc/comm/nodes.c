@@ -1,6 +1,6 @@
 #include "csrc/comm/nodes.h"
 
-#include "csrc/comm/comm.h"
+#include "csrc/comm/registry.h"
 #include "csrc/ipc/agree.h"
 #include "csrc/ipc/hash.h"
 
@@ -19,7 +19,7 @@ allsum_status allsum_sum_nodes(const allsum_nodes *nodes, void *shard, size_t co
   return ALLSUM_FAIL(ALLSUM_ERROR_SYSTEM, "the sum_nodes callback returned %d", result);
 }
 
-static allsum_status check_request(const allsum_comm *comm, const allsum_nodes *nodes) {
+static allsum_status check_request(allsum_communicator *comm, const allsum_nodes *nodes) {
   if (!nodes->sum) return ALLSUM_REFUSE("sum_nodes is NULL");
   if (nodes->count < 1 || nodes->count > MOST_NODES) {
     return ALLSUM_REFUSE("nodes is %d, outside 1 to %d", nodes->count, MOST_NODES);
@@ -29,7 +29,7 @@ static allsum_status check_request(const allsum_comm *comm, const allsum_nodes *
 }
 
 // The ballot lies behind the status record, which both the host and the GPU can address.
-static allsum_status add_ballots(const allsum_comm *comm, const allsum_nodes *nodes,
+static allsum_status add_ballots(const allsum_communicator *comm, const allsum_nodes *nodes,
                                  CUstream stream) {
   CUdeviceptr on_host = (CUdeviceptr)(comm->workspace.record + 1);
   char *shard = (char *)comm->args.control + comm->terms.regions.copy_offset;
@@ -38,24 +38,20 @@ static allsum_status add_ballots(const allsum_comm *comm, const allsum_nodes *no
   ALLSUM_TRY(
       allsum_sum_nodes(nodes, shard, sizeof(ballot) / sizeof(float), ALLSUM_FLOAT32, stream));
   ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, on_host, (CUdeviceptr)shard, sizeof(ballot), stream));
-  // Every call takes a vote too, which counts epochs from here; see csrc/kernels/nodes.cuh.
-  allsum_control *local = comm->args.local;
-  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, (CUdeviceptr)shard, 0, ALLSUM_SLICE_BYTES, stream));
-  return ALLSUM_CU(MemcpyDtoDAsync, (CUdeviceptr)&local->clock_at_join, (CUdeviceptr)&local->clock,
-                   sizeof local->clock, stream);
+  // Every call takes a vote too, which starts from zero; see csrc/kernels/nodes.cuh.
+  uint32_t *skips = &comm->args.local->skips;
+  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, (CUdeviceptr)skips, 0, sizeof *skips, stream));
+  return ALLSUM_CU(MemsetD8Async, (CUdeviceptr)shard, 0, ALLSUM_SLICE_BYTES, stream);
 }
 
-static allsum_status compare_terms(const allsum_comm *comm, const allsum_nodes *nodes) {
+static allsum_status compare_terms(const allsum_communicator *comm, const allsum_nodes *nodes) {
   uint64_t digest = allsum_hash(allsum_hash(0, ALLSUM_VERSION), comm->workspace.memory.bytes);
   digest = allsum_hash(allsum_hash(digest, (uint64_t)comm->terms.ranks), (uint64_t)comm->rank);
   ballot *votes = (ballot *)(comm->workspace.registered + 1);
   votes->voters = 1;
   for (int bit = 0; bit < DIGEST_BITS; bit++) votes->bits[bit] = (float)(digest >> bit & 1);
-  CUstream stream = NULL;
-  ALLSUM_TRY(ALLSUM_CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-  allsum_status status = add_ballots(comm, nodes, stream);
-  CUresult finished = allsum_cu.StreamSynchronize(stream);
-  allsum_cu.StreamDestroy(stream);
+  allsum_status status = add_ballots(comm, nodes, comm->stream);
+  CUresult finished = allsum_cu.StreamSynchronize(comm->stream);
   ALLSUM_TRY(status);
   ALLSUM_TRY(allsum_driver_check(finished, "cuStreamSynchronize"));
   if (votes->voters != (float)nodes->count) {
@@ -71,12 +67,13 @@ static allsum_status compare_terms(const allsum_comm *comm, const allsum_nodes *
   return ALLSUM_OK;
 }
 
-allsum_status allsum_comm_join_nodes(allsum_comm *comm, int nodes, allsum_sum_nodes_fn sum_nodes,
+allsum_status allsum_comm_join_nodes(allsum_comm *handle, int nodes, allsum_sum_nodes_fn sum_nodes,
                                      void *user) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_lock(handle, ALLSUM_OPEN, &comm));
   allsum_nodes joined = {nodes, sum_nodes, user};
   bool pushed = false;
-  allsum_status status = allsum_context_enter(comm->device.context, &pushed);
+  allsum_status status = allsum_device_enter(&comm->device, &pushed);
   if (status == ALLSUM_OK) status = check_request(comm, &joined);
   comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
   status = allsum_agree(&comm->board, status, NULL, NULL, 0);
@@ -85,5 +82,6 @@ allsum_status allsum_comm_join_nodes(allsum_comm *comm, int nodes, allsum_sum_no
   }
   allsum_context_leave(pushed);
   if (status == ALLSUM_OK) comm->nodes = joined;
+  allsum_unlock(comm);
   return status;
 }

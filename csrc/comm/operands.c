@@ -10,7 +10,7 @@ allsum_rows allsum_owned_rows(size_t tokens, int rank, int size) {
   return (allsum_rows){first, allsum_min(share, tokens - first)};
 }
 
-static allsum_shape shape_of(const allsum_comm *comm, const allsum_call *call,
+static allsum_shape shape_of(const allsum_communicator *comm, const allsum_call *call,
                              allsum_extent extent) {
   const allsum_args *args = call->args;
   allsum_shape shape = {args->tokens, args->hidden, allsum_element_bytes(args->dtype), 0};
@@ -27,7 +27,7 @@ static allsum_shape shape_of(const allsum_comm *comm, const allsum_call *call,
   return shape;
 }
 
-static allsum_status view_norm(const allsum_comm *comm, allsum_call *call) {
+static allsum_status view_norm(const allsum_communicator *comm, allsum_call *call) {
   const allsum_norm *norm = call->norm;
   allsum_view *views = call->views;
   allsum_shape rows = shape_of(comm, call, call->owns_rows ? ALLSUM_OWNED : ALLSUM_TOKENS);
@@ -41,7 +41,7 @@ static allsum_status view_norm(const allsum_comm *comm, allsum_call *call) {
   return allsum_view_of(views, ALLSUM_PRE_WEIGHT, norm->pre_weight, vector, 0);
 }
 
-static allsum_status view_all(const allsum_comm *comm, allsum_call *call) {
+static allsum_status view_all(const allsum_communicator *comm, allsum_call *call) {
   const allsum_traits *traits = &allsum_traits_of[call->collective];
   const allsum_args *args = call->args;
   bool is_root = comm->rank == args->root;
@@ -62,8 +62,9 @@ static allsum_status view_all(const allsum_comm *comm, allsum_call *call) {
 }
 
 // Peers use a shared tensor in place only if it is dense, whole packets; any other is staged.
-static allsum_status find_shared(const allsum_comm *comm, allsum_call *call, allsum_operand operand,
-                                 const allsum_peer_memory **buffer, bool *is_direct) {
+static allsum_status find_shared(const allsum_communicator *comm, allsum_call *call,
+                                 allsum_operand operand, const allsum_peer_memory **buffer,
+                                 bool *is_direct) {
   const allsum_view *view = &call->views[operand];
   size_t span = allsum_span_of(view);
   *buffer = allsum_find_buffer(comm, view->data, span);
@@ -80,7 +81,7 @@ static allsum_status find_shared(const allsum_comm *comm, allsum_call *call, all
   return ALLSUM_OK;
 }
 
-static allsum_status check_sharing(const allsum_comm *comm, allsum_call *call) {
+static allsum_status check_sharing(const allsum_communicator *comm, allsum_call *call) {
   allsum_request *request = &call->request;
   const allsum_view *views = call->views;
   ALLSUM_TRY(find_shared(comm, call, ALLSUM_INPUT, &call->input_buffer, &request->shared_input));
@@ -96,7 +97,7 @@ static allsum_status check_sharing(const allsum_comm *comm, allsum_call *call) {
   return ALLSUM_OK;
 }
 
-allsum_status allsum_view_operands(const allsum_comm *comm, allsum_call *call) {
+allsum_status allsum_view_operands(const allsum_communicator *comm, allsum_call *call) {
   ALLSUM_TRY(view_all(comm, call));
   ALLSUM_TRY(allsum_check_overlaps(call->views));
   if (comm->settings.debug) ALLSUM_TRY(allsum_check_device_memory(call->views));

@@ -33,7 +33,6 @@ static allsum_status check_group(const allsum_quant *quant, size_t hidden) {
 }
 
 allsum_status allsum_check_quant(const allsum_quant *quant, size_t tokens, size_t hidden) {
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(quant, ALLSUM_QUANT_INIT));
   if (quant->format < ALLSUM_FP8_STATIC || quant->format > ALLSUM_NVFP4) {
     return ALLSUM_REFUSE("quant->format is %d, which is no allsum_format", (int)quant->format);
   }

@@ -4,10 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "csrc/comm/structs.h"
 #include "csrc/comm/text.h"
-#include "csrc/ipc/error.h"
 #include "csrc/ipc/hash.h"
-#include "csrc/kernels/layout.h"
 
 typedef struct {
   const char *field;
@@ -52,11 +51,13 @@ static const setting transport = {
     "transport", "ALLSUM_TRANSPORT",    parse_transport,     ALLSUM_TRANSPORT_AUTO,
     0,           ALLSUM_TRANSPORT_HOST, "auto, peer or host"};
 static const setting max_blocks = {
-    "max_blocks", "ALLSUM_MAX_BLOCKS",       allsum_parse_count, ALLSUM_GRID_BLOCKS, 1,
+    "max_blocks", "ALLSUM_MAX_BLOCKS",       allsum_parse_count, 0, 1,
     INT_MAX,      "a whole number from 1 up"};
 static const setting serve_up_to = {
     "", "ALLSUM_SERVE_UP_TO", allsum_parse_bytes_or_max,       ALLSUM_NOT_SET,
     0,  UINT64_MAX,           "a size such as 512 KiB, or max"};
+static const setting order_graphs = {
+    "", "ALLSUM_ORDER_GRAPHS", allsum_parse_switch, 1, 0, 1, "on or off"};
 static const setting debug = {"", "ALLSUM_DEBUG", allsum_parse_switch, 0, 0, 1, "on or off"};
 
 static allsum_status resolve(const setting *rule, uint64_t given, uint64_t *result) {
@@ -82,10 +83,18 @@ static allsum_status resolve_text(const char *given, const char *variable, char 
   return text.length < PATH_MAX ? ALLSUM_OK : ALLSUM_REFUSE("%s is too long", variable);
 }
 
-allsum_status allsum_read_settings(allsum_settings *settings, const allsum_config *config) {
-  static const allsum_config defaults = ALLSUM_CONFIG_INIT;
-  allsum_status tagged = config ? ALLSUM_CHECK_STRUCT(config, ALLSUM_CONFIG_INIT) : ALLSUM_OK;
-  if (!config || tagged != ALLSUM_OK) config = &defaults;
+static allsum_status resolve_flags(uint64_t flags, allsum_settings *settings) {
+  uint64_t unknown = flags & ~(uint64_t)ALLSUM_CALLER_ORDERS_GRAPHS;
+  if (unknown) return ALLSUM_REFUSE("config->flags has the unknown bits %#" PRIx64, unknown);
+  ALLSUM_TRY(resolve(&order_graphs, 0, &settings->orders_graphs));
+  if (flags & ALLSUM_CALLER_ORDERS_GRAPHS) settings->orders_graphs = false;
+  return ALLSUM_OK;
+}
+
+allsum_status allsum_read_settings(allsum_settings *settings, const allsum_config *given) {
+  allsum_config *config = &(allsum_config)ALLSUM_CONFIG_INIT;
+  allsum_status tagged = given ? ALLSUM_CHECK_STRUCT(given, "config") : ALLSUM_OK;
+  if (given && tagged == ALLSUM_OK) allsum_copy_struct(config, given);
   char job[PATH_MAX];
   allsum_status named = resolve_text(config->job, "ALLSUM_JOB", job);
   settings->job = allsum_hash_text(0, job);
@@ -99,6 +108,7 @@ allsum_status allsum_read_settings(allsum_settings *settings, const allsum_confi
   ALLSUM_TRY(resolve(&transport, (uint64_t)(int)config->transport, &settings->transport));
   ALLSUM_TRY(resolve(&max_blocks, (uint64_t)config->max_blocks, &settings->max_blocks));
   ALLSUM_TRY(resolve(&serve_up_to, 0, &settings->serve_up_to));
+  ALLSUM_TRY(resolve_flags(config->flags, settings));
   ALLSUM_TRY(resolve(&debug, 0, &settings->debug));
   return resolve_text(config->profile, "ALLSUM_PROFILE", settings->profile);
 }

@@ -22,7 +22,8 @@ typedef struct {
   unsigned residual : 1;
   unsigned sharded : 1;
   unsigned quantised : 1;
-  unsigned unused : 5;
+  unsigned has_rows : 1;  // or else only the number of elements matters
+  unsigned unused : 4;
   uint32_t rest;  // a hash of the weights' kind, eps, weight_offset, formats and shared buffers
 } options;
 
@@ -64,18 +65,19 @@ allsum_signature allsum_sign(const allsum_call *call, const allsum_route *route,
       .residual = norm && norm->residual && !call->owns_rows,
       .sharded = norm && call->owns_rows,
       .quantised = norm && norm->quant,
+      .has_rows = call->norm || call->owns_rows,
       .rest = (uint32_t)(call->sharing_digest ^ (norm ? hash_norm(call) : 0)) + args->compression};
-  bool has_rows = call->norm || call->owns_rows;
-  allsum_signature signature = {.number = number,
-                                .tokens = has_rows ? args->tokens : 1,
-                                .hidden = has_rows ? args->hidden : args->tokens * args->hidden};
+  allsum_signature signature = {.number = number, .tokens = args->tokens, .hidden = args->hidden};
   memcpy(&signature.options, &chosen, sizeof chosen);
   return signature;
 }
 
 uint32_t allsum_digest(const allsum_signature *signature) {
-  uint64_t shape = allsum_hash(allsum_hash(0, signature->tokens), signature->hidden);
-  return (uint32_t)(allsum_hash(shape, signature->options) + signature->number);
+  options chosen;
+  memcpy(&chosen, &signature->options, sizeof chosen);
+  uint64_t shape = allsum_hash(allsum_hash(0, signature->tokens * signature->hidden),
+                               chosen.has_rows ? signature->hidden : 0);
+  return (uint32_t)allsum_hash(shape, signature->options);
 }
 
 // A peer's record is not trusted to hold valid fields.

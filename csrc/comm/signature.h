@@ -6,7 +6,7 @@
 
 allsum_signature allsum_sign(const allsum_call *call, const allsum_route *route, uint64_t number);
 
-// Calls that differ only in their number never share a digest.
+// Leaves out the number, which differs between ranks that do not capture alike.
 uint32_t allsum_digest(const allsum_signature *signature);
 
 typedef struct {

@@ -1,20 +1,21 @@
 // Turns the ranks' status records into one status that names the cause.
 #include <string.h>
 
+#include "csrc/comm/registry.h"
 #include "csrc/comm/signature.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/structs.h"
 
-static const allsum_record *record_of(const allsum_comm *comm, int rank) {
+static const allsum_record *record_of(const allsum_communicator *comm, int rank) {
   return allsum_board_record(&comm->board, rank);
 }
 
 // Once this is not ALLSUM_OK, the rest of the record is complete and final.
-static uint32_t status_of(const allsum_comm *comm, int rank) {
+static uint32_t status_of(const allsum_communicator *comm, int rank) {
   return __atomic_load_n(&record_of(comm, rank)->status, __ATOMIC_ACQUIRE);
 }
 
 // A rank whose kernel saw a cause for itself, this one if possible; -1 if none did.
-static int find_witness(const allsum_comm *comm) {
+static int find_witness(const allsum_communicator *comm) {
   for (int i = 0, rank = comm->rank; i < comm->terms.ranks; i++) {
     uint32_t status = status_of(comm, rank);
     if (status != ALLSUM_OK && status != ALLSUM_STOPPED_BY_PEER) return rank;
@@ -25,7 +26,7 @@ static int find_witness(const allsum_comm *comm) {
 
 // A rank that died in mid-call has sent its header, so its kernel's witness cannot name it. One
 // that is gone with a clean record is the cause; the others recorded the failure before they left.
-static int find_dead(const allsum_comm *comm) {
+static int find_dead(const allsum_communicator *comm) {
   for (int rank = 0; rank < comm->terms.ranks; rank++) {
     bool left_in_order =
         __atomic_load_n(&record_of(comm, rank)->alarm, __ATOMIC_ACQUIRE) & ALLSUM_ALARM_ABORT;
@@ -37,11 +38,11 @@ static int find_dead(const allsum_comm *comm) {
   return -1;
 }
 
-static void explain_mismatch(const allsum_comm *comm, int witness, int other) {
+static void explain_mismatch(const allsum_communicator *comm, int witness, int other) {
   allsum_description seen = allsum_describe(&record_of(comm, witness)->call);
   if (status_of(comm, other) == ALLSUM_OK) {
     allsum_set_error(
-        "ranks disagree: rank %d made %s, and rank %d a call with another number, "
+        "ranks disagree: rank %d made %s, and rank %d a call with another "
         "count, dtype, operation or algorithm",
         witness, seen.text, other);
     return;
@@ -54,7 +55,30 @@ static void explain_mismatch(const allsum_comm *comm, int witness, int other) {
                        : ", with other weights, eps, weight_offset, formats or zero-copy buffers");
 }
 
-static allsum_status explain(const allsum_comm *comm, int witness, int *culprit) {
+// A rank's count of calls says where it is only while neither rank has captured any.
+static bool has_enqueued(const allsum_communicator *comm, int rank, int witness) {
+  uint64_t own = __atomic_load_n(&record_of(comm, witness)->enqueued, __ATOMIC_RELAXED);
+  uint64_t theirs = __atomic_load_n(&record_of(comm, rank)->enqueued, __ATOMIC_RELAXED);
+  return own && theirs >= record_of(comm, witness)->call.number;
+}
+
+static void explain_timeout(const allsum_communicator *comm, int witness, int late) {
+  static const char no_room[] =
+      "found no room on the GPU beside kernels that wait; lower ALLSUM_MAX_BLOCKS";
+  allsum_description call = allsum_describe(&record_of(comm, witness)->call);
+  if (late < 0) {
+    allsum_set_error("rank %d timed out in %s, which every rank had started; some of its blocks %s",
+                     witness, call.text, no_room);
+    return;
+  }
+  allsum_set_error("rank %d timed out waiting for rank %d in %s", witness, late, call.text);
+  if (!has_enqueued(comm, late, witness)) return;
+  allsum_set_error(
+      "%s. That rank had enqueued the call, so its kernel or one before it was stuck, or %s",
+      allsum_last_error(), no_room);
+}
+
+static allsum_status explain(const allsum_communicator *comm, int witness, int *culprit) {
   const allsum_record *record = record_of(comm, witness);
   allsum_status status = (allsum_status)record->status;
   allsum_description call = allsum_describe(&record->call);
@@ -84,7 +108,7 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
   if (status == ALLSUM_ERROR_OVERLAP) {
     return ALLSUM_FAIL(status,
                        "rank %d ran %s while another launch of the communicator was running; "
-                       "order the graphs, or give each its own communicator",
+                       "order the graphs, or leave that to allsum",
                        witness, call.text);
   }
   if (status == ALLSUM_ERROR_INDEX) {
@@ -101,13 +125,9 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
   }
   if (status == ALLSUM_ERROR_TIMEOUT) {
     int dead = find_dead(comm);
-    if (dead < 0 && *culprit < 0) {
-      return ALLSUM_FAIL(status, "rank %d timed out in %s, which every rank had started", witness,
-                         call.text);
-    }
     if (dead < 0) {
-      return ALLSUM_FAIL(status, "rank %d timed out waiting for rank %d in %s", witness, *culprit,
-                         call.text);
+      explain_timeout(comm, witness, *culprit);
+      return status;
     }
     *culprit = dead;
   }
@@ -115,15 +135,20 @@ static allsum_status explain(const allsum_comm *comm, int witness, int *culprit)
                      call.text);
 }
 
-allsum_status allsum_comm_check(const allsum_comm *comm, allsum_failure *failure) {
+allsum_status allsum_comm_check(allsum_communicator *comm, allsum_failure *failure) {
   int witness = find_witness(comm);
   int culprit = allsum_board_aborted_by(&comm->board);
+  const allsum_host_failure *own = comm->host_failure;
   allsum_status status = ALLSUM_OK;
-  if (witness >= 0) {
+  if (own) {
+    culprit = comm->rank;
+    status = ALLSUM_FAIL(own->status, "rank %d %s", culprit, own->text);
+  } else if (witness >= 0) {
     status = explain(comm, witness, &culprit);
   } else if (culprit >= 0) {
     status = ALLSUM_FAIL(ALLSUM_ERROR_ABORTED, "rank %d aborted the communicator", culprit);
   }
+  if (status != ALLSUM_OK) comm->has_reported_failure = true;
   if (failure) {
     int stopped = status_of(comm, comm->rank) != ALLSUM_OK ? comm->rank : witness;
     failure->rank = culprit;
@@ -132,20 +157,30 @@ allsum_status allsum_comm_check(const allsum_comm *comm, allsum_failure *failure
   return status;
 }
 
-allsum_status allsum_comm_status(allsum_comm *comm, allsum_failure *failure) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
-  if (failure) ALLSUM_TRY(ALLSUM_CHECK_STRUCT(failure, ALLSUM_FAILURE_INIT));
-  // A kernel that waits for one of these then gives up at once, not at the timeout.
-  for (int rank = 0; rank < comm->terms.ranks; rank++) {
-    if (!allsum_board_is_present(&comm->board, rank)) {
-      allsum_board_raise_alarm(&comm->board, comm->rank, 1U << rank);
-    }
-  }
-  return allsum_comm_check(comm, failure);
+void allsum_comm_fail(allsum_communicator *comm, const allsum_host_failure *failure) {
+  const allsum_host_failure *none = NULL;
+  atomic_compare_exchange_strong(&comm->host_failure, &none, failure);
+  allsum_board_abort(&comm->board);
 }
 
-allsum_status allsum_comm_abort(allsum_comm *comm) {
-  if (!comm) return ALLSUM_REFUSE("comm is NULL");
+allsum_status allsum_comm_status(allsum_comm *handle, allsum_failure *failure) {
+  if (failure) ALLSUM_TRY(ALLSUM_CHECK_STRUCT(failure, "failure"));
+  allsum_failure found = ALLSUM_FAILURE_INIT;
+  allsum_communicator *comm = NULL;
+  allsum_status status = allsum_acquire(handle, ALLSUM_CLOSING, &comm);
+  if (status == ALLSUM_OK) {
+    allsum_find_outdated_replays();
+    status = allsum_comm_check(comm, &found);
+    allsum_release(comm);
+  }
+  if (failure) allsum_copy_struct(failure, &found);
+  return status;
+}
+
+allsum_status allsum_comm_abort(allsum_comm *handle) {
+  allsum_communicator *comm = NULL;
+  ALLSUM_TRY(allsum_acquire(handle, ALLSUM_CLOSING, &comm));
   allsum_board_abort(&comm->board);
+  allsum_release(comm);
   return ALLSUM_OK;
 }

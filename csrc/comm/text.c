@@ -81,7 +81,7 @@ static bool take_digits(allsum_text *text, uint64_t *number, uint64_t *scale) {
   return digits > 0;
 }
 
-// A decimal number and a unit, whose product must be whole.
+// A decimal number and a unit. A fraction of a larger unit, as in 1.3G, is rounded down.
 static bool parse_quantity(allsum_text text, const unit *units, uint64_t *quantity) {
   uint64_t number = 0;
   uint64_t whole_scale = 1;
@@ -97,7 +97,7 @@ static bool parse_quantity(allsum_text text, const unit *units, uint64_t *quanti
     return false;
   }
   *quantity = number / divisor;
-  return number % divisor == 0;
+  return number % divisor == 0 || factor > 1;
 }
 
 bool allsum_parse_count(allsum_text text, uint64_t *count) {

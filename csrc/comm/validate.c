@@ -2,12 +2,31 @@
 #include <math.h>
 
 #include "csrc/comm/call.h"
-#include "csrc/ipc/error.h"
+#include "csrc/comm/structs.h"
 
 enum {
   CALL_FLAGS = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER | ALLSUM_ZERO_COPY | ALLSUM_ZERO_COPY_OUTPUT,
   NORM_FLAGS = ALLSUM_NORM_PRE | ALLSUM_NORM_FP32_WEIGHTS | ALLSUM_NORM_SHARDED,
 };
+
+// Points `given` at `own`, a copy with every field.
+#define COMPLETE(given, own, name, INIT)          \
+  do {                                            \
+    ALLSUM_TRY(ALLSUM_CHECK_STRUCT(given, name)); \
+    (own) = (__typeof__(own))INIT;                \
+    allsum_copy_struct(&(own), given);            \
+    (given) = &(own);                             \
+  } while (0)
+
+static allsum_status complete_structs(allsum_call *call) {
+  allsum_call_structs *own = &call->structs;
+  COMPLETE(call->args, own->args, "args", ALLSUM_ARGS_INIT);
+  if (own->args.moe) COMPLETE(own->args.moe, own->moe, "moe", ALLSUM_MOE_INIT);
+  if (!call->norm && !call->needs_norm) return ALLSUM_OK;
+  COMPLETE(call->norm, own->norm, "norm", ALLSUM_NORM_INIT);
+  if (own->norm.quant) COMPLETE(own->norm.quant, own->quant, "quant", ALLSUM_QUANT_INIT);
+  return ALLSUM_OK;
+}
 
 static allsum_status check_enum(const char *name, int value, int first, int last) {
   if (value >= first && value <= last) return ALLSUM_OK;
@@ -15,7 +34,6 @@ static allsum_status check_enum(const char *name, int value, int first, int last
 }
 
 static allsum_status check_options(const allsum_args *args) {
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(args, ALLSUM_ARGS_INIT));
   ALLSUM_TRY(check_enum("dtype", (int)args->dtype, ALLSUM_FLOAT16, ALLSUM_BYTE));
   ALLSUM_TRY(check_enum("algorithm", (int)args->algorithm, 0, ALLSUM_TWO_SHOT));
   ALLSUM_TRY(check_enum("transfer", (int)args->transfer, 0, ALLSUM_COPY_ENGINE));
@@ -31,7 +49,6 @@ static allsum_status check_options(const allsum_args *args) {
 }
 
 static allsum_status check_norm(const allsum_norm *norm, const allsum_args *args) {
-  ALLSUM_TRY(ALLSUM_CHECK_STRUCT(norm, ALLSUM_NORM_INIT));
   if (norm->flags & ~(unsigned)NORM_FLAGS) {
     return ALLSUM_REFUSE("norm->flags has the unknown bits %#x",
                          norm->flags & ~(unsigned)NORM_FLAGS);
@@ -61,7 +78,7 @@ static bool is_whole_sum(const allsum_call *call) {
   return call->collective == ALLSUM_ALL_REDUCE && sums_floats(call->args) && !call->owns_rows;
 }
 
-static allsum_status check_collective(const allsum_comm *comm, const allsum_call *call) {
+static allsum_status check_collective(const allsum_communicator *comm, const allsum_call *call) {
   const allsum_traits *traits = &allsum_traits_of[call->collective];
   const allsum_args *args = call->args;
   bool has_root = traits->only_root_sends || traits->only_root_receives;
@@ -74,8 +91,7 @@ static allsum_status check_collective(const allsum_comm *comm, const allsum_call
   if (comm->nodes.count > 1 && (!is_whole_sum(call) || args->compression)) {
     return ALLSUM_REFUSE(
         "a communicator that has joined other nodes takes only all-reduces that sum floats, with "
-        "no "
-        "sharding or compression");
+        "no sharding or compression");
   }
   return ALLSUM_OK;
 }
@@ -106,7 +122,7 @@ static allsum_status check_combination(const allsum_call *call) {
   return ALLSUM_OK;
 }
 
-static void make_request(const allsum_comm *comm, allsum_call *call) {
+static void make_request(const allsum_communicator *comm, allsum_call *call) {
   const allsum_traits *traits = &allsum_traits_of[call->collective];
   const allsum_args *args = call->args;
   allsum_request *request = &call->request;
@@ -137,8 +153,9 @@ static void make_request(const allsum_comm *comm, allsum_call *call) {
   }
 }
 
-allsum_status allsum_validate(const allsum_comm *comm, allsum_call *call) {
+allsum_status allsum_validate(const allsum_communicator *comm, allsum_call *call) {
   static const allsum_norm no_norm = ALLSUM_NORM_INIT;
+  ALLSUM_TRY(complete_structs(call));
   const allsum_args *args = call->args;
   const allsum_traits *traits = &allsum_traits_of[call->collective];
   ALLSUM_TRY(check_options(args));

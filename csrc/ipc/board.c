@@ -9,8 +9,10 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "csrc/ipc/descriptors.h"
 #include "csrc/ipc/error.h"
 
 // Ranks of different versions meet here to find that they differ, so this layout is frozen.
@@ -49,12 +51,19 @@ static bool is_locked(int fd, uint64_t buffer, int first_rank, int ranks) {
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
+// A mapping keeps the descriptor's locks alive too, so a forked child gets none.
+static void *map_pages(int fd, off_t offset, size_t bytes) {
+  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+  if (pages != MAP_FAILED) madvise(pages, bytes, MADV_DONTFORK);
+  return pages;
+}
+
 // Takes over `fd`.
 static allsum_status map(allsum_board *board, int fd) {
-  void *page = mmap(NULL, BOARD_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void *page = map_pages(fd, 0, BOARD_BYTES);
   if (page == MAP_FAILED) {
     allsum_status status = ALLSUM_FAIL_OS("cannot map /dev/shm%s", board->name);
-    close(fd);
+    allsum_close(fd);
     return status;
   }
   board->page = page;
@@ -67,13 +76,24 @@ static allsum_status commit(const allsum_board *board, off_t offset, size_t byte
   return errno ? ALLSUM_FAIL_OS("cannot reserve %zu bytes of /dev/shm", bytes) : ALLSUM_OK;
 }
 
+allsum_status allsum_board_check_room(void) {
+  struct statvfs shm;
+  if (statvfs("/dev/shm", &shm) != 0 || shm.f_blocks == 0) return ALLSUM_OK;  // 0 for no limit
+  size_t free_bytes = shm.f_bavail * shm.f_frsize;
+  if (free_bytes >= sizeof(struct allsum_board_page) + 2 * shm.f_frsize) return ALLSUM_OK;
+  return ALLSUM_FAIL(ALLSUM_ERROR_SYSTEM,
+                     "/dev/shm is full, with %zu bytes free; a container may need a larger "
+                     "--shm-size",
+                     free_bytes);
+}
+
 allsum_status allsum_board_create(allsum_board *board, int size) {
   uint64_t random[2];
   if (getentropy(random, sizeof random) != 0) return ALLSUM_FAIL_OS("cannot get random bytes");
   *board = (allsum_board){.size = size, .deadline = board->deadline};
   (void)snprintf(board->name, sizeof board->name, NAME_PREFIX "%016" PRIx64 "%016" PRIx64,
                  random[0], random[1]);
-  int fd = shm_open(board->name, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+  int fd = allsum_open_shared(board->name, O_RDWR | O_CREAT | O_EXCL);
   if (fd < 0) return ALLSUM_FAIL_OS("cannot create /dev/shm%s", board->name);
   ALLSUM_TRY(map(board, fd));
   if (ftruncate(fd, BOARD_BYTES) != 0 || !set_lock(board, F_WRLCK, SEATS)) {
@@ -94,20 +114,20 @@ bool allsum_board_is_name(const char *text) {
 
 // -1 unless the board is this user's alone, and its rank 0 is there.
 static int open_live(const char *name) {
-  int fd = allsum_board_is_name(name) ? shm_open(name, O_RDWR, 0) : -1;
+  int fd = allsum_board_is_name(name) ? allsum_open_shared(name, O_RDWR) : -1;
   if (fd < 0) return -1;
   struct stat file;
   if (fstat(fd, &file) == 0 && file.st_uid == geteuid() && !(file.st_mode & (S_IRWXG | S_IRWXO)) &&
       file.st_size == BOARD_BYTES && is_locked(fd, SEATS, 0, 1)) {
     return fd;
   }
-  close(fd);
+  allsum_close(fd);
   return -1;
 }
 
 bool allsum_board_is_live(const char *name) {
   int fd = open_live(name);
-  if (fd >= 0) close(fd);
+  if (fd >= 0) allsum_close(fd);
   return fd >= 0;
 }
 
@@ -128,10 +148,12 @@ static allsum_status take_seat(allsum_board *board) {
   return ALLSUM_FAIL(ALLSUM_ERROR_RANK_LOST, "an earlier rank %d has come and gone", board->rank);
 }
 
+void allsum_board_leave(const allsum_board *board) { set_lock(board, F_UNLCK, SEATS); }
+
 static void unmap(allsum_board *board) {
-  set_lock(board, F_UNLCK, SEATS);  // a parked buffer may keep a copy of the descriptor open
+  allsum_board_leave(board);  // a parked buffer may keep a copy of the descriptor open
   munmap(board->page, BOARD_BYTES);
-  close(board->fd);
+  allsum_close(board->fd);
   board->page = NULL;
 }
 
@@ -238,7 +260,7 @@ allsum_status allsum_board_commit_record(const allsum_board *board) {
 
 allsum_status allsum_board_map_annexes(const allsum_board *board, size_t bytes, char **annexes) {
   bytes *= (size_t)board->size;
-  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, board->fd, BOARD_BYTES);
+  void *pages = map_pages(board->fd, BOARD_BYTES, bytes);
   if (pages == MAP_FAILED) return ALLSUM_FAIL_OS("cannot map %zu bytes of /dev/shm", bytes);
   *annexes = pages;
   return ALLSUM_OK;

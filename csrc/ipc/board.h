@@ -34,11 +34,17 @@ allsum_status allsum_board_create(allsum_board *board, int size);
 // Fails with ALLSUM_ERROR_RANK_LOST if the name belongs to no board that still awaits this rank.
 allsum_status allsum_board_join(allsum_board *board, const char *name, int rank);
 
+// Fails if /dev/shm has too little room for a board and a rendezvous file.
+allsum_status allsum_board_check_room(void);
+
 bool allsum_board_is_name(const char *text);
 bool allsum_board_is_live(const char *name);
 
 // Removes the name, once everyone has joined or no one will.
 void allsum_board_unlink(allsum_board *board);
+
+// From now on the peers find this rank absent. It can still read the board, and free its buffers.
+void allsum_board_leave(const allsum_board *board);
 void allsum_board_close(allsum_board *board);
 
 // An allsum_all_gather_fn that returns an allsum_status. A round completes on all ranks or on none.

@@ -2,8 +2,11 @@
 
 #include <numa.h>
 #include <numaif.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "csrc/ipc/error.h"
+#include "csrc/ipc/hash.h"
 
 static allsum_status find_device(int number, CUdevice *handle) {
   ALLSUM_TRY(allsum_driver_load());
@@ -42,7 +45,23 @@ static allsum_status count_sms(allsum_device *device) {
   return ALLSUM_OK;
 }
 
+static uint64_t identify_process(void) {
+  struct stat pid_namespace = {0};
+  stat("/proc/self/ns/pid", &pid_namespace);  // containers may share a machine and a pid
+  return allsum_hash(allsum_hash(0, pid_namespace.st_ino), (uint64_t)getpid());
+}
+
+static allsum_status mark_context(allsum_device *device) {
+  bool pushed = false;
+  ALLSUM_TRY(allsum_context_enter(device->context, &pushed));
+  allsum_status status = ALLSUM_CU(MemAlloc, &device->marker.address, 1);
+  if (status == ALLSUM_OK) status = allsum_identify(&device->marker);
+  allsum_context_leave(pushed);
+  return status;
+}
+
 allsum_status allsum_device_open(allsum_device *device, int number) {
+  device->process = identify_process();
   ALLSUM_TRY(find_device(number, &device->handle));
   int major = 0;
   ALLSUM_TRY(ALLSUM_CU(DeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
@@ -58,10 +77,16 @@ allsum_status allsum_device_open(allsum_device *device, int number) {
   ALLSUM_TRY(ALLSUM_CU(DeviceGetUuid, &device->uuid, device->handle));
   ALLSUM_TRY(find_numa_node(device->handle, &device->numa_node));
   ALLSUM_TRY(find_context(device, number));
+  ALLSUM_TRY(mark_context(device));
   return count_sms(device);
 }
 
 void allsum_device_close(allsum_device *device) {
+  bool pushed = false;
+  if (device->marker.address && allsum_device_enter(device, &pushed) == ALLSUM_OK) {
+    allsum_cu.MemFree(device->marker.address);
+  }
+  allsum_context_leave(pushed);
   if (device->holds_primary) allsum_cu.DevicePrimaryCtxRelease(device->handle);
   *device = (allsum_device){0};
 }
@@ -79,6 +104,33 @@ allsum_status allsum_context_enter(CUcontext context, bool *pushed) {
 void allsum_context_leave(bool pushed) {
   CUcontext popped = NULL;
   if (pushed) allsum_cu.CtxPopCurrent(&popped);
+}
+
+allsum_status allsum_identify(allsum_allocation *allocation) {
+  return ALLSUM_CU(PointerGetAttribute, &allocation->id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                   allocation->address);
+}
+
+// Any other error, such as an earlier kernel's, says nothing of the memory.
+bool allsum_is_gone(allsum_allocation allocation) {
+  unsigned long long id = 0;
+  CUresult result =
+      allsum_cu.PointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, allocation.address);
+  return result == CUDA_SUCCESS
+             ? id != allocation.id
+             : result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+                   result == CUDA_ERROR_DEINITIALIZED;
+}
+
+bool allsum_device_has_lost_context(const allsum_device *device) {
+  return device->marker.id && allsum_is_gone(device->marker);
+}
+
+allsum_status allsum_device_enter(const allsum_device *device, bool *pushed) {
+  if (!allsum_device_has_lost_context(device)) return allsum_context_enter(device->context, pushed);
+  return ALLSUM_FAIL(ALLSUM_ERROR_CUDA,
+                     "the communicator's CUDA context on device %d has been reset or destroyed",
+                     device->handle);
 }
 
 // mbind, since numa_tonode_memory prints when a container forbids the call.

@@ -42,15 +42,31 @@
   X(StreamDestroy, 4000)                             \
   X(StreamSynchronize, 2000)                         \
   X(StreamIsCapturing, 10000)                        \
+  X(StreamGetCaptureInfo, 12030)                     \
+  X(StreamUpdateCaptureDependencies, 12030)          \
+  X(StreamBeginCapture, 10010)                       \
+  X(StreamEndCapture, 10000)                         \
   X(StreamGetId, 12000)                              \
   X(StreamWaitEvent, 3020)                           \
   X(EventCreate, 2000)                               \
   X(EventRecord, 2000)                               \
   X(EventDestroy, 4000)                              \
+  X(GraphAddEventWaitNode, 11010)                    \
+  X(GraphAddEventRecordNode, 11010)                  \
+  X(GraphAddDependencies, 12030)                     \
+  X(GraphRemoveDependencies, 12030)                  \
+  X(GraphRetainUserObject, 11030)                    \
+  X(GraphInstantiateWithFlags, 11040)                \
+  X(GraphLaunch, 10000)                              \
+  X(GraphExecDestroy, 10000)                         \
+  X(GraphDestroy, 10000)                             \
+  X(UserObjectCreate, 11030)                         \
+  X(UserObjectRelease, 11030)                        \
   X(LibraryLoadData, 12000)                          \
   X(LibraryGetKernel, 12000)                         \
   X(KernelGetFunction, 12000)                        \
   X(FuncLoad, 12040)                                 \
+  X(FuncGetAttribute, 2020)                          \
   X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(OccupancyMaxActiveClusters, 11070)               \
   X(LaunchKernelEx, 11060)

@@ -23,16 +23,4 @@ __attribute__((format(printf, 1, 2), cold)) void allsum_set_os_error(const char 
     if (tried != ALLSUM_OK) return tried; \
   } while (0)
 
-// Refuses a null or wrongly tagged public struct.
-#define ALLSUM_CHECK_STRUCT(pointer, INIT) \
-  allsum_check_struct((const size_t *)(pointer), sizeof *(pointer), #pointer, #INIT)
-
-static inline allsum_status allsum_check_struct(const size_t *tag, size_t size, const char *name,
-                                                const char *initialiser) {
-  if (!tag) return ALLSUM_REFUSE("%s is NULL", name);
-  if (*tag == size) return ALLSUM_OK;
-  return ALLSUM_REFUSE("%s->struct_size is %zu, not %zu; start from %s of this library's header",
-                       name, *tag, size, initialiser);
-}
-
 #endif  // ALLSUM_IPC_ERROR_H

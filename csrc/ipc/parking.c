@@ -1,15 +1,15 @@
 #include "csrc/ipc/parking.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "csrc/ipc/descriptors.h"
+
 typedef struct parked {
   struct parked *next;
   pid_t owner;  // a forked child inherits the list, but not the buffers
-  CUdeviceptr address;
-  unsigned long long allocation;
+  allsum_allocation memory;
   uint64_t number;
   int board_fd;
   allsum_device device;
@@ -18,23 +18,17 @@ typedef struct parked {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static parked *waiting;
 
-// Unique for the life of the process; 0 if the address is not allocated.
-static unsigned long long allocation_at(CUdeviceptr address) {
-  unsigned long long id = 0;
-  CUresult result = allsum_cu.PointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
-  return result == CUDA_SUCCESS ? id : 0;
-}
-
 void allsum_park(CUdeviceptr address, uint64_t number, const allsum_board *board,
                  const allsum_device *device) {
   parked *buffer = malloc(sizeof *buffer);
   if (!buffer) return;
   *buffer = (parked){.owner = getpid(),
-                     .address = address,
-                     .allocation = allocation_at(address),
+                     .memory.address = address,
                      .number = number,
-                     .board_fd = fcntl(board->fd, F_DUPFD_CLOEXEC, 0),
+                     .board_fd = allsum_duplicate(board->fd),
                      .device = *device};
+  (void)allsum_identify(&buffer->memory);
+  buffer->device.marker = (allsum_allocation){0};  // which stays the communicator's
   // The communicator's hold on the context ends now, and the buffer would go with it.
   buffer->device.holds_primary =
       device->holds_primary &&
@@ -60,15 +54,15 @@ static parked *take_unheld(void) {
 
 void allsum_reap_parked(void) {
   for (parked *buffer = take_unheld(); buffer; buffer = take_unheld()) {
-    // If the caller has destroyed the context since, the address may be someone else's by now.
+    // The caller may have destroyed the context since.
     bool pushed = false;
-    if (buffer->allocation && allocation_at(buffer->address) == buffer->allocation &&
+    if (!allsum_is_gone(buffer->memory) &&
         allsum_context_enter(buffer->device.context, &pushed) == ALLSUM_OK) {
-      allsum_cu.MemFree(buffer->address);
+      allsum_cu.MemFree(buffer->memory.address);
     }
     allsum_context_leave(pushed);
     allsum_device_close(&buffer->device);
-    close(buffer->board_fd);
+    allsum_close(buffer->board_fd);
     free(buffer);
   }
 }

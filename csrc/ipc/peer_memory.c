@@ -1,9 +1,5 @@
 #include "csrc/ipc/peer_memory.h"
 
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "csrc/ipc/agree.h"
 #include "csrc/ipc/parking.h"
 
@@ -12,8 +8,7 @@ enum { EXPORT_GRANULE = 2 << 20 };
 
 typedef struct {
   uint64_t bytes;
-  uint64_t pid;
-  uint64_t pid_namespace;
+  uint64_t process;
   CUcontext context;
   CUuuid uuid;
   CUdeviceptr address;
@@ -22,11 +17,8 @@ typedef struct {
 
 static allsum_status make_offer(allsum_peer_memory *memory, const allsum_board *board,
                                 const allsum_device *device, offer *mine) {
-  struct stat pid_namespace = {0};
-  stat("/proc/self/ns/pid", &pid_namespace);  // containers may share a machine and a pid
   *mine = (offer){.bytes = memory->bytes,
-                  .pid = (uint64_t)getpid(),
-                  .pid_namespace = pid_namespace.st_ino,
+                  .process = device->process,
                   .context = device->context,
                   .uuid = device->uuid};
   if (!memory->is_private) ALLSUM_TRY(allsum_board_hold_buffer(board, memory->number));
@@ -40,7 +32,7 @@ static allsum_status make_offer(allsum_peer_memory *memory, const allsum_board *
 }
 
 static CUresult enable_peer_access(const offer *mine, const offer *theirs) {
-  if (memcmp(&mine->uuid, &theirs->uuid, sizeof mine->uuid) == 0) return CUDA_SUCCESS;
+  if (allsum_is_same_gpu(&mine->uuid, &theirs->uuid)) return CUDA_SUCCESS;
   CUresult result = allsum_cu.CtxEnablePeerAccess(theirs->context, 0);
   return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result;
 }
@@ -52,7 +44,7 @@ static allsum_status accept_offer(allsum_peer_memory *memory, int peer, const of
                        (size_t)theirs->bytes, peer);
   }
   if (memory->is_private) return ALLSUM_OK;
-  bool same_process = theirs->pid == mine->pid && theirs->pid_namespace == mine->pid_namespace;
+  bool same_process = theirs->process == mine->process;
   CUdeviceptr address = theirs->address;
   CUresult result = same_process ? enable_peer_access(mine, theirs)
                                  : allsum_cu.IpcOpenMemHandle(&address, theirs->handle,
@@ -98,4 +90,9 @@ void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_board *boa
   }
   *memory = (allsum_peer_memory){0};
   allsum_reap_parked();
+}
+
+void allsum_peer_memory_forget(allsum_peer_memory *memory) {
+  memset(memory->on, 0, sizeof memory->on);
+  memory->imported = 0;
 }

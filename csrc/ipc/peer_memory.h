@@ -25,4 +25,7 @@ allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_board 
 void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_board *board,
                              const allsum_device *device);
 
+// Before it is freed, if its context has gone.
+void allsum_peer_memory_forget(allsum_peer_memory *memory);
+
 #endif  // ALLSUM_IPC_PEER_MEMORY_H

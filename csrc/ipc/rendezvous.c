@@ -26,6 +26,7 @@ enum {
   PREFIX_BYTES = sizeof RECORD_PREFIX - 1,
   RECORD_BYTES = PREFIX_BYTES + ALLSUM_BOARD_NAME_BYTES,  // a newline in place of the name's NUL
   SUFFIX_BYTES = 32,
+  FULL_SHM_PATIENCE_MS = 2000,
 };
 
 allsum_status allsum_meet_by_callback(allsum_board *board, int rank, int size,
@@ -89,6 +90,7 @@ static allsum_status host(allsum_board *board, int size, const char *file) {
                        file);
   }
   if (earlier[0]) shm_unlink(earlier);
+  ALLSUM_TRY(allsum_board_check_room());
   ALLSUM_TRY(allsum_board_create(board, size));
   ALLSUM_TRY(write_name(file, board->name));
   allsum_status status = allsum_agree(board, ALLSUM_OK, NULL, NULL, 0);
@@ -96,13 +98,19 @@ static allsum_status host(allsum_board *board, int size, const char *file) {
   return status;
 }
 
+// Rank 0 cannot tell the others that /dev/shm is full, so they look too. They are slow to give up,
+// since its board may be what has just filled it.
 static allsum_status visit(allsum_board *board, int rank, const char *file) {
+  uint64_t had_room_us = allsum_now_us();
   do {
     char name[ALLSUM_BOARD_NAME_BYTES];
     ALLSUM_TRY(read_name(file, name));
     allsum_status status = allsum_board_join(board, name, rank);
     if (status == ALLSUM_OK) return allsum_agree(board, ALLSUM_OK, NULL, NULL, 0);
     if (status != ALLSUM_ERROR_RANK_LOST) return status;
+    status = allsum_board_check_room();
+    if (status == ALLSUM_OK) had_room_us = allsum_now_us();
+    if ((allsum_now_us() - had_room_us) / 1000 > FULL_SHM_PATIENCE_MS) return status;
   } while (allsum_pause(board->deadline));
   return ALLSUM_FAIL(ALLSUM_ERROR_TIMEOUT,
                      "rank 0 did not arrive at %s within the init timeout; all ranks need the same "

@@ -70,3 +70,10 @@ void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *boa
   if (workspace->registered) allsum_cu.MemHostUnregister(workspace->registered);
   *workspace = (allsum_workspace){0};
 }
+
+void allsum_workspace_forget(allsum_workspace *workspace) {
+  allsum_peer_memory_forget(&workspace->memory);
+  workspace->host.is_registered = false;
+  workspace->local = NULL;
+  workspace->registered = NULL;
+}

@@ -34,4 +34,7 @@ allsum_status allsum_workspace_open(allsum_workspace *workspace, allsum_board *b
 void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,
                             const allsum_device *device);
 
+// Before it is closed, if its context has gone.
+void allsum_workspace_forget(allsum_workspace *workspace);
+
 #endif  // ALLSUM_IPC_WORKSPACE_H

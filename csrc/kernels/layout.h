@@ -27,7 +27,7 @@ typedef struct {
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
   uint32_t clock;    // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
   uint32_t failure;  // 0, or culprit << 8 | status
-  uint32_t clock_at_join;  // of other nodes
+  uint32_t skips;    // since the communicator joined other nodes
   uint32_t unused[29];
   uint32_t started;    // launches
   uint32_t reporters;  // elects the thread that fills in the record
@@ -63,6 +63,7 @@ typedef struct {
   uint32_t bad_probes;  // bit r: rank r's store was lost; bit 16 + r: a load from it was wrong
   allsum_signature call;
   uint32_t has_poisoned;  // set by every launch that fails, which shows a replay after destroy
+  uint64_t enqueued;  // by its host: the number of its latest call, or 0 once it has captured any
 } allsum_record;
 
 // A caller's tensor, seen as dense bytes: byte i lies in the caller's row (i + phase) / width.
@@ -143,10 +144,11 @@ typedef struct {
 
 enum {
   ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
-  ALLSUM_DO_STAGE = 1 << 1,        // pull: the kernel copies the input to its buffer
-  ALLSUM_DO_WRITE_SINKS = 1 << 2,  // pull, two-shot: owners store their sums straight to `sinks`
-  ALLSUM_DO_SCATTER = 1 << 3,      // parts: each target gets a part of its own
-  ALLSUM_DO_RELAY = 1 << 4,        // parts: what is gathered are the results of the reduction
+  ALLSUM_DO_STAGE = 1 << 1,         // pull: the kernel copies the input to its buffer
+  ALLSUM_DO_WRITE_SINKS = 1 << 2,   // pull, two-shot: owners store their sums straight to `sinks`
+  ALLSUM_DO_SCATTER = 1 << 3,       // parts: each target gets a part of its own
+  ALLSUM_DO_RELAY = 1 << 4,         // parts: what is gathered are the results of the reduction
+  ALLSUM_DO_TRIGGER_LAST = 1 << 5,  // parts: a rank that receives nothing still awaits the headers
 
   // Lean kernels lack these.
   ALLSUM_DO_PRE_NORM = 1 << 8,

@@ -1,7 +1,8 @@
 // Keeps the nodes in step, though all that passes between them is the caller's sum of a shard.
 //
-// The slice before the shard is summed with it. Lane i votes there on bit i of the epoch, so nodes
-// that have skipped different calls leave votes on both sides. A node that has failed says so too.
+// The slice before the shard is summed with it. Lane i votes there on bit i of the number of
+// skipped calls, so nodes that differ in it leave votes on both sides. A node that has failed says
+// so too.
 #pragma once
 
 #include "csrc/kernels/launch.cuh"
@@ -23,8 +24,7 @@ ALLSUM_DEVICE void cast_ballot(const Args &args, const Launch &launch) {
   if (threadIdx.x >= kWarp || threadIdx.y != 0) return;
   if (launch.failed) store_weak(&own_ballot(args)->failures, kVote);
   if (block_index() != 0) return;
-  uint32_t epoch = launch.epoch - load_weak(&args.local->clock_at_join) / ALLSUM_GRID_BLOCKS;
-  uint32_t bit = (epoch & kLastEpoch) >> lane_index() & 1;
+  uint32_t bit = load_weak(&args.local->skips) >> lane_index() & 1;
   store_weak(&own_ballot(args)->votes[bit], kVote);
   store_weak(&own_ballot(args)->votes[1 - bit], 0U);
 }

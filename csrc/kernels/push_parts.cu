@@ -155,7 +155,7 @@ ALLSUM_DEVICE void push_parts(const Args &args) {
                                      packet_at(args.control, inbox) + first * kWarp, wanted);
                     FOR_EACH(k, kPartsAtOnce<K>) batches[k][0] = packets[k];
                   });
-  pdl_trigger();
+  if (!(args.steps & ALLSUM_DO_TRIGGER_LAST)) pdl_trigger();
   end_launch(args, launch);
   conclude<K>(args, launch);
 }

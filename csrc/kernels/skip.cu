@@ -5,6 +5,7 @@
 ALLSUM_KERNEL(allsum_skip_call, Args) {
   pdl_wait();
   add_relaxed_gpu(&args.local->clock, kEpochsPerSkip * ALLSUM_GRID_BLOCKS);
+  add_relaxed_gpu(&args.local->skips, 1);
   for (uint32_t i = 0; i < kEpochsPerSkip; i++) {
     increment_relaxed_gpu(&args.local->started, kLastEpoch);
   }

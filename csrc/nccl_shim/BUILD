@@ -7,13 +7,15 @@ cc_library(
     name = "logic",
     srcs = glob(
         ["*.c"],
-        exclude = ["libraries.c"],
+        exclude = [
+            "graph_launch.c",
+            "libraries.c",
+        ],
     ),
     hdrs = glob(["*.h"]),
     deps = [
         "//csrc/comm:text",
         "//include:allsum_h",
-        "@cuda//:headers",
     ],
     alwayslink = True,
 )
@@ -30,7 +32,10 @@ cc_binary(
 # second must not, or it would load the system's NCCL in place of the program's own.
 [cc_binary(
     name = name,
-    srcs = ["libraries.c"],
+    srcs = [
+        "graph_launch.c",
+        "libraries.c",
+    ],
     additional_linker_inputs = ["exports.map"] + needed,
     linkopts = [
         "-Wl,--version-script=$(location exports.map)",
@@ -43,7 +48,6 @@ cc_binary(
     deps = [
         ":logic",
         "//:shared",
-        "//csrc/ipc:libcuda",
     ],
 ) for name, needed in [
     (

@@ -22,19 +22,10 @@ static void log_limit(const front_comm *comm, const char *reason) {
             comm->settings.is_batch_invariant ? ", and all reductions (batch invariance)" : "");
 }
 
-static nccl_result open_order(front_comm *comm) {
-  CUcontext popped = NULL;
-  FRONT_TRY(FRONT_CU(DevicePrimaryCtxRetain, &comm->context, comm->device));
-  FRONT_TRY(FRONT_CU(CtxPushCurrent, comm->context));
-  nccl_result result = front_open_order(&comm->order, comm->settings.orders_graphs);
-  front_cu.CtxPopCurrent(&popped);
-  return result;
-}
-
 static nccl_result make_twin(front_comm *comm) {
   char path[FRONT_PATH_BYTES];
   front_path_of(comm->identity, path);
-  allsum_config config = front_allsum_config(comm->device);
+  allsum_config config = front_allsum_config(&comm->settings, comm->device);
   allsum_comm *twin = NULL;
   allsum_status status = allsum_comm_init_path(&twin, comm->rank, comm->size, path, &config);
   if (status == ALLSUM_ERROR_ARGUMENT || status == ALLSUM_ERROR_MISMATCH) {
@@ -50,17 +41,16 @@ static nccl_result make_twin(front_comm *comm) {
   comm->serve_up_to = info.serve_up_to;
   comm->allsum = twin;
   if (comm->settings.logs) log_limit(comm, info.why_up_to);
-  nccl_result result = open_order(comm);
-  if (result != NCCL_SUCCESS) allsum_comm_abort(twin);  // or the peers would wait for this rank
-  return result;
+  return NCCL_SUCCESS;
 }
 
 nccl_result front_attach(front_comm *comm, front_attendance attendance) {
   const front_settings *settings = &comm->settings;
   comm->identity = attendance.identity;
-  FRONT_TRY(front_nccl.CommCount(comm->handle, &comm->size));
-  FRONT_TRY(front_nccl.CommUserRank(comm->handle, &comm->rank));
-  FRONT_TRY(front_nccl.CommCuDevice(comm->handle, &comm->device));
+  nccl_result result = front_nccl.CommCount(comm->handle, &comm->size);
+  if (result == NCCL_SUCCESS) result = front_nccl.CommUserRank(comm->handle, &comm->rank);
+  if (result == NCCL_SUCCESS) result = front_nccl.CommCuDevice(comm->handle, &comm->device);
+  if (result != NCCL_SUCCESS) return result;
   if (comm->size == 1) return leave_to_nccl(comm, false, "there is one rank");
   if (attendance.present != comm->size) {
     return leave_to_nccl(comm, settings->is_batch_invariant,
@@ -78,13 +68,8 @@ nccl_result front_attach(front_comm *comm, front_attendance attendance) {
   return make_twin(comm);
 }
 
-void front_detach(front_comm *comm) {
-  if (comm->context && front_cu.CtxPushCurrent(comm->context) == CUDA_SUCCESS) {
-    CUcontext popped = NULL;
-    front_cu.CtxSynchronize();  // NCCL lets queued calls finish, where allsum would cut them short
-    front_close_order(&comm->order);
-    front_cu.CtxPopCurrent(&popped);
-  }
-  allsum_comm_destroy(comm->allsum);
-  if (comm->context) front_cu.DevicePrimaryCtxRelease(comm->device);
+nccl_result front_detach(front_comm *comm) {
+  allsum_status status = allsum_comm_destroy(comm->allsum);
+  if (status == ALLSUM_OK || comm->is_revoked) return NCCL_SUCCESS;
+  return front_fail(front_result_of(status), "%s", allsum_last_error());
 }

@@ -8,7 +8,7 @@
 // gets a twin. Only a bad setting is an error.
 nccl_result front_attach(front_comm *comm, front_attendance attendance);
 
-// Waits for the device.
-void front_detach(front_comm *comm);
+// Waits for the device. Fails if a call did, and the program has neither been told nor aborted.
+nccl_result front_detach(front_comm *comm);
 
 #endif  // ALLSUM_NCCL_SHIM_ATTACH_H

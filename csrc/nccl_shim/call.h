@@ -7,7 +7,7 @@
 typedef struct {
   front_collective collective;
   allsum_args args;
-  CUstream stream;
+  allsum_stream stream;
 } front_call;
 
 nccl_result front_launch(front_comm *comm, const front_call *call);

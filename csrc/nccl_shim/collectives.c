@@ -12,7 +12,7 @@ typedef struct {
   size_t count;
   nccl_type type;
   nccl_op op;
-  CUstream stream;
+  allsum_stream stream;
 } request;
 
 static const struct {
@@ -49,6 +49,10 @@ static bool suits_allsum(const front_comm *comm, const request *r) {
   return r->count > 0 && r->count <= limit / (parts * types[r->type].bytes);
 }
 
+static nccl_result submit(front_comm *comm, const front_call *call) {
+  return front_is_in_group() ? front_defer(comm, call) : front_launch(comm, call);
+}
+
 static nccl_result serve(front_comm *comm, const request *r) {
   front_call call = {r->collective, ALLSUM_ARGS_INIT, r->stream};
   call.args.input = r->input;
@@ -56,7 +60,7 @@ static nccl_result serve(front_comm *comm, const request *r) {
   call.args.dtype = reduces(r) ? types[r->type].reduced_as : ALLSUM_BYTE;
   call.args.hidden = reduces(r) ? r->count : r->count * types[r->type].bytes;
   call.args.op = ops[r->op];
-  return front_is_in_group() ? front_defer(comm, &call) : front_launch(comm, &call);
+  return submit(comm, &call);
 }
 
 // Returns false if the call is NCCL's.
@@ -71,13 +75,24 @@ static bool take(nccl_comm handle, request r, nccl_result *result) {
   return is_taken;
 }
 
+// If NCCL did nothing with a call, the peers may still have given theirs to allsum.
+static nccl_result after_nccl(nccl_comm handle, const request *r, nccl_result result) {
+  if (r->count > 0 && !front_is_error(result)) return result;
+  front_comm *comm = front_acquire(handle);
+  if (comm && comm->allsum)
+    submit(comm, &(front_call){.collective = FRONT_SKIP, .stream = r->stream});
+  front_release(comm);
+  return result;
+}
+
 nccl_result ncclAllReduce(const void *input, void *output, size_t count, nccl_type type, nccl_op op,
                           nccl_comm handle, allsum_stream stream) {
   FRONT_REQUIRE(AllReduce);
   nccl_result result = NCCL_SUCCESS;
   request r = {FRONT_ALL_REDUCE, input, output, count, type, op, stream};
   if (take(handle, r, &result)) return result;
-  return front_nccl.AllReduce(input, output, count, type, op, handle, stream);
+  return after_nccl(handle, &r,
+                    front_nccl.AllReduce(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclReduceScatter(const void *input, void *output, size_t count, nccl_type type,
@@ -86,7 +101,8 @@ nccl_result ncclReduceScatter(const void *input, void *output, size_t count, ncc
   nccl_result result = NCCL_SUCCESS;
   request r = {FRONT_REDUCE_SCATTER, input, output, count, type, op, stream};
   if (take(handle, r, &result)) return result;
-  return front_nccl.ReduceScatter(input, output, count, type, op, handle, stream);
+  return after_nccl(handle, &r,
+                    front_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_type type,
@@ -95,7 +111,7 @@ nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_ty
   nccl_result result = NCCL_SUCCESS;
   request r = {FRONT_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
   if (take(handle, r, &result)) return result;
-  return front_nccl.AllGather(input, output, count, type, handle, stream);
+  return after_nccl(handle, &r, front_nccl.AllGather(input, output, count, type, handle, stream));
 }
 
 nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
@@ -104,5 +120,5 @@ nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_typ
   nccl_result result = NCCL_SUCCESS;
   request r = {FRONT_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
   if (take(handle, r, &result)) return result;
-  return front_nccl.AlltoAll(input, output, count, type, handle, stream);
+  return after_nccl(handle, &r, front_nccl.AlltoAll(input, output, count, type, handle, stream));
 }

@@ -49,6 +49,14 @@ void front_release(front_comm *comm) {
   if (comm) comm->users--;
 }
 
+bool front_any_comm(bool (*holds)(const front_comm *comm)) {
+  pthread_mutex_lock(&list_lock);
+  const front_comm *comm = registered;
+  while (comm && !holds(comm)) comm = comm->next;
+  pthread_mutex_unlock(&list_lock);
+  return comm != NULL;
+}
+
 bool front_is_device_in_use(int device) {
   pthread_mutex_lock(&list_lock);
   const front_comm *comm = registered;

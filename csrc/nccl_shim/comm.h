@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 
-#include "csrc/nccl_shim/order.h"
 #include "csrc/nccl_shim/roll.h"
 
 typedef enum {
@@ -13,6 +12,7 @@ typedef enum {
   FRONT_ALL_GATHER,
   FRONT_ALL_TO_ALL,
   FRONT_COLLECTIVES,
+  FRONT_SKIP = FRONT_COLLECTIVES,  // the place of one that was refused or empty
 } front_collective;
 
 // Where NCCL puts a child's handle, which it may do as late as during the parent's abort.
@@ -37,10 +37,8 @@ typedef struct front_comm {
   uint64_t identity;
   int rank, size, device;
   _Atomic(allsum_comm *) allsum;  // NULL if NCCL serves everything
-  CUcontext context;
-  uint64_t serve_up_to;  // in bytes of a call's larger tensor
+  uint64_t serve_up_to;           // in bytes of a call's larger tensor
 
-  front_order order;
   uint64_t splits;
   front_slot *slots;
   _Atomic uint64_t served[FRONT_COLLECTIVES], forwarded[FRONT_COLLECTIVES];
@@ -58,6 +56,9 @@ front_comm *front_acquire_settled(nccl_comm handle);
 
 // NULL is accepted.
 void front_release(front_comm *comm);
+
+// Whether `holds` does for any registered communicator.
+bool front_any_comm(bool (*holds)(const front_comm *comm));
 
 // Whether any registered communicator is on `device`, or has yet to say where it is.
 bool front_is_device_in_use(int device);

@@ -31,17 +31,18 @@ static front_comm *unpark(int device) {
   return comm;
 }
 
-static void free_comm(front_comm *comm) {
-  front_detach(comm);
+static nccl_result free_comm(front_comm *comm) {
+  nccl_result result = front_detach(comm);
   while (comm->slots) {
     front_slot *slot = comm->slots;
     comm->slots = slot->next;
     free(slot);
   }
   free(comm);
+  return result;
 }
 
-void front_free_ended(void) {
+nccl_result front_free_ended(nccl_result result) {
   while (ended) {
     front_comm *comm = ended;
     ended = comm->next;
@@ -50,8 +51,12 @@ void front_free_ended(void) {
       park(comm);
       continue;
     }
-    for (; comm; comm = unpark(device)) free_comm(comm);
+    for (; comm; comm = unpark(device)) {
+      nccl_result freed = free_comm(comm);
+      if (!front_is_error(result) && freed != NCCL_SUCCESS) result = freed;
+    }
   }
+  return result;
 }
 
 void front_revoke(front_comm *comm) {
@@ -72,8 +77,7 @@ static nccl_result end(nccl_comm handle, bool aborts) {
     ended = comm;
   }
   nccl_result result = aborts ? front_nccl.CommAbort(handle) : front_nccl.CommDestroy(handle);
-  if (!front_is_in_group()) front_free_ended();
-  return result;
+  return front_is_in_group() ? result : front_free_ended(result);
 }
 
 nccl_result ncclCommDestroy(nccl_comm handle) {

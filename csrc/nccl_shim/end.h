@@ -7,7 +7,8 @@
 // Stops its kernels for good. The program has asked for that, so it is no error to report.
 void front_revoke(front_comm *comm);
 
-// Frees what this thread has destroyed or aborted, once NCCL has acted on that.
-void front_free_ended(void);
+// Frees what this thread has destroyed or aborted, once NCCL has acted on that with `result`.
+// Returns that, or else a failure of allsum's that the program has not been told of.
+nccl_result front_free_ended(nccl_result result);
 
 #endif  // ALLSUM_NCCL_SHIM_END_H

@@ -1,4 +1,6 @@
 // The calls by which a program asks what went wrong.
+#include "csrc/nccl_shim/errors.h"
+
 #include <stdio.h>
 
 #include "csrc/nccl_shim/comm.h"
@@ -6,9 +8,7 @@
 #include "csrc/nccl_shim/real.h"
 #include "csrc/nccl_shim/report.h"
 
-static nccl_result state_of(front_comm *comm) {
-  if (!comm->is_settled || comm->unborn_children) return NCCL_IN_PROGRESS;
-  if (comm->refusal != NCCL_SUCCESS) return comm->refusal;
+static nccl_result state_of_allsum(const front_comm *comm) {
   if (!comm->allsum || comm->is_revoked) return NCCL_SUCCESS;
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   allsum_status status = allsum_comm_status(comm->allsum, &failure);
@@ -18,6 +18,15 @@ static nccl_result state_of(front_comm *comm) {
   }
   return front_fail(front_result_of(status), "%s", allsum_last_error());
 }
+
+static nccl_result state_of(const front_comm *comm) {
+  if (!comm->is_settled || comm->unborn_children) return NCCL_IN_PROGRESS;
+  return comm->refusal != NCCL_SUCCESS ? comm->refusal : state_of_allsum(comm);
+}
+
+static bool has_failed(const front_comm *comm) { return state_of_allsum(comm) != NCCL_SUCCESS; }
+
+bool front_has_failed(void) { return front_any_comm(has_failed); }
 
 nccl_result ncclCommGetAsyncError(nccl_comm handle, nccl_result *state) {
   FRONT_REQUIRE(CommGetAsyncError);

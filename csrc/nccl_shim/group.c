@@ -34,7 +34,10 @@ nccl_result front_defer(const front_comm *comm, const front_call *call) {
   if (group.count == group.room) {
     size_t room = 2 * group.room + 2;
     deferred *calls = reallocarray(group.calls, room, sizeof *calls);
-    if (!calls) return front_fail(NCCL_SYSTEM_ERROR, "no memory for a group of %zu calls", room);
+    if (!calls) {
+      allsum_comm_abort(comm->allsum);  // or the peers would pair this call with the next
+      return front_fail(NCCL_SYSTEM_ERROR, "no memory for a group of %zu calls", room);
+    }
     group.calls = calls;
     group.room = room;
   }
@@ -62,12 +65,14 @@ static nccl_result launch(const deferred *entry) {
 }
 
 // Devices take turns. Otherwise one's queue could fill with kernels that wait for the next one's,
-// and block the thread that has yet to launch those.
+// and block the thread that has yet to launch those. A failure drops no later call, since the
+// peers count them all.
 static nccl_result launch_deferred(void) {
   nccl_result result = NCCL_SUCCESS;
   if (group.count > 1) qsort(group.calls, group.count, sizeof *group.calls, compare_turns);
-  for (size_t i = 0; i < group.count && result == NCCL_SUCCESS; i++) {
-    result = launch(&group.calls[i]);
+  for (size_t i = 0; i < group.count; i++) {
+    nccl_result launched = launch(&group.calls[i]);
+    if (result == NCCL_SUCCESS) result = launched;
   }
   return result;
 }
@@ -76,9 +81,7 @@ static nccl_result conclude(nccl_result result) {
   free(group.calls);
   group.calls = NULL;
   group.count = group.room = 0;
-  result = front_start_births(result);
-  front_free_ended();
-  return result;
+  return front_free_ended(front_start_births(result));
 }
 
 nccl_result ncclGroupStart(void) {

@@ -2,8 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
-
-#include "csrc/ipc/driver.h"
+#include <stdint.h>
 
 static uintptr_t nccl_code, nccl_code_bytes;
 
@@ -32,8 +31,4 @@ void *front_nccl_symbol(const char *name) {
 
 bool front_is_nccl_code(const void *address) {
   return (uintptr_t)address - nccl_code < nccl_code_bytes;
-}
-
-void *front_driver_symbol(const char *name, int version) {
-  return allsum_driver_symbol(name, version);
 }

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "csrc/nccl_shim/driver.h"
-
 // Ranks of different versions may meet here, so this layout is frozen.
 typedef struct {
   uint64_t random;
@@ -35,7 +33,6 @@ static bool is_private(int fd) {
 
 void front_sign_roll(front_roll *roll, uint64_t key, const front_settings *settings) {
   roll->fd = -1;
-  if (!front_load_driver()) return;
   entry mine = {.has_settings = settings != NULL,
                 .is_batch_invariant = settings && settings->is_batch_invariant};
   front_path_of(key, roll->path);

@@ -33,10 +33,11 @@ nccl_result front_read_settings(front_settings *settings) {
   return result == NCCL_SUCCESS ? read_switch("ALLSUM_NCCL_LOG", &settings->logs) : result;
 }
 
-allsum_config front_allsum_config(int device) {
+allsum_config front_allsum_config(const front_settings *settings, int device) {
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.device = device;
   config.job = "";  // the rendezvous path is unique already
+  if (!settings->orders_graphs) config.flags = ALLSUM_CALLER_ORDERS_GRAPHS;
   // NCCL waits for a slow rank for ever, and programs count on that.
   if (!is_set("ALLSUM_TIMEOUT")) config.timeout_ms = WEEK_MS;
   // All ranks have just left NCCL's own init, so one that is late has failed.

@@ -15,6 +15,6 @@ typedef struct {
 nccl_result front_read_settings(front_settings *settings);
 
 // allsum's settings, with the defaults that suit a program written for NCCL.
-allsum_config front_allsum_config(int device);
+allsum_config front_allsum_config(const front_settings *settings, int device);
 
 #endif  // ALLSUM_NCCL_SHIM_SETTINGS_H

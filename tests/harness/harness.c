@@ -53,6 +53,7 @@ allsum_config test_config(void) {
   config.timeout_ms = 10000;
   config.init_timeout_ms = 60000;
   config.workspace_bytes = scaled(0, 4352 << 10);  // pushes one fp32 token of 16384 among 8 ranks
+  config.max_blocks = (int)scaled(0, 8);  // the default of so small a GPU leaves out most grids
   return config;
 }
 

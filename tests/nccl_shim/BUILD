@@ -26,7 +26,6 @@ cc_test(
         "choice_test.c",
         "machine_test.c",
         "simulated_backend.c",
-        "simulated_backend.h",
         "stand_in.c",
         "stand_in.h",
     ],

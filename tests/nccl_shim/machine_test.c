@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "tests/nccl_shim/fixture.h"
-#include "tests/nccl_shim/simulated_backend.h"
 #include "tests/nccl_shim/stand_in.h"
 #include "tests/sim/sim.h"
 
@@ -179,23 +178,25 @@ NCCL_TEST(machine, a_group_may_simulate_or_end_communicators, 2) {
   CHECK(sim_live_resources().events == events);
 }
 
-static void capture_and_count(rig_rank *self, int external_nodes) {
+static void capture_and_count(rig_rank *self, int event_nodes) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
   CUstream branch = rig_stream();
   CUevent event = NULL;
   RIG_CU(EventCreate, &event, 0);
-  simulated_driver = (simulated_driver_state){0};
   rig_begin_capture(self->stream);
   RIG_CU(EventRecord, event, self->stream);
   RIG_CU(StreamWaitEvent, branch, event, 0);
   for (int call = 0; call < 4; call++) {
     NCCL(enqueue_sum(comm, tensor, call < 2 ? self->stream : branch));
-    CHECK(simulated_driver.captured_waits == (call >= 2));
   }
-  RIG_CU(GraphExecDestroy, rig_end_capture(self->stream));
-  CHECK(simulated_driver.external_nodes == external_nodes);
-  CHECK(simulated_driver.records_behind_call == (external_nodes ? 4 : 0));
+  RIG_CU(EventRecord, event, branch);
+  RIG_CU(StreamWaitEvent, self->stream, event, 0);
+  CUgraphExec graph = rig_end_capture(self->stream);
+  sim_graph_counts counts = sim_count_graph(graph);
+  CHECK(counts.kernels == 4 && counts.event_waits + counts.event_records == event_nodes);
+  CHECK(counts.plain_edges == 3 + event_nodes);
+  RIG_CU(GraphExecDestroy, graph);
   NCCL(ncclCommDestroy(comm));
 }
 

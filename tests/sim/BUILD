@@ -2,6 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load(":image.bzl", "SIM_COPTS", "sim_image")
 
 KERNELS = [
+    "gate",
     "probe",
     "pull_one_shot",
     "pull_parts",

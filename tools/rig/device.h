@@ -9,17 +9,7 @@
 
 #define RIG_DRIVER_CALLS(X)                 \
   ALLSUM_DRIVER_CALLS(X)                    \
-  X(StreamGetCaptureInfo, 12030)            \
-  X(StreamUpdateCaptureDependencies, 12030) \
-  X(GraphAddEventWaitNode, 11010)           \
-  X(GraphAddEventRecordNode, 11010)         \
-  X(GraphAddDependencies, 12030)            \
-  X(GraphRemoveDependencies, 12030)         \
-  X(UserObjectCreate, 11030)                \
-  X(UserObjectRelease, 11030)               \
-  X(GraphRetainUserObject, 11030)           \
   X(ThreadExchangeStreamCaptureMode, 10010) \
-  X(FuncGetAttribute, 2020)                 \
   X(DevicePrimaryCtxReset, 11000)           \
   X(DeviceGetName, 2000)                    \
   X(DeviceCanAccessPeer, 4000)              \
@@ -31,12 +21,6 @@
   X(MemcpyHtoDAsync, 3020)                  \
   X(MemcpyDtoHAsync, 3020)                  \
   X(StreamQuery, 2000)                      \
-  X(StreamBeginCapture, 10010)              \
-  X(StreamEndCapture, 10000)                \
-  X(GraphInstantiateWithFlags, 11040)       \
-  X(GraphLaunch, 10000)                     \
-  X(GraphExecDestroy, 10000)                \
-  X(GraphDestroy, 10000)                    \
   X(EventSynchronize, 2000)                 \
   X(EventElapsedTime, 12080)
 
