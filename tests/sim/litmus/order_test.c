@@ -99,3 +99,15 @@ TEST(pdl, sm_80_has_none) {
   check_reported(SIM_FAULT, "asks sm_80 for programmatic",
                  (experiment){with_pdl, 1, .machine.compute_capability = 80});
 }
+
+static int with_pdl_in_old_code(rig_rank *self, litmus_args args) {
+  int version = 0;
+  RIG_CU(FuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel("consume"));
+  CHECK(version == 80);
+  return with_pdl(self, args);
+}
+
+TEST(pdl, nor_has_code_for_sm_80_on_a_later_card) {
+  check_reported(SIM_FAULT, "launches code for sm_80 with PDL",
+                 (experiment){with_pdl_in_old_code, 1, .machine.compiled_for = 80});
+}
