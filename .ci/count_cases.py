@@ -29,7 +29,7 @@ def count_program(result: dict[str, Any]) -> Counter[str]:
         if output["name"] == "test.xml":
             report = ElementTree.parse(unquote(urlparse(output["uri"]).path))
             counts.update(map(outcome, report.iter("testcase")))
-    # A sanitizer can fail a program after its last case has passed.
+    # A sanitizer can fail a program after its last case has passed, and a script after a skip.
     if result["status"] != "PASSED" and not counts["failed"]:
         counts["failed"] = 1
     return counts

@@ -81,7 +81,7 @@ check_on_gpu() {
   local jobs=() failed=
   for launcher in bash mpirun torchrun; do
     if ! type -P "$launcher" >/dev/null; then
-      echo "Skipped $launcher, which is not installed."
+      skip "$launcher" 'it is not installed'
       continue
     fi
     mkdir "$launcher"
@@ -98,5 +98,5 @@ if TRT_MY_RANK=0 TRT_WORLD_SIZE=1 TRT_NCCL_ID_FILE=id "$example" --op barrier >o
   check_on_gpu
 else
   expect_output 'Found no GPU'
-  echo 'Skipped the launchers: there is no GPU.'
+  skip 'the launchers' 'there is no GPU'
 fi

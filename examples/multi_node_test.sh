@@ -20,5 +20,5 @@ if "$example" >output 2>&1; then
   expect_output '2 nodes x 1: every rank matches'
 else
   expect_output 'Found no GPU'
-  echo 'Skipped the run: there is no GPU.'
+  skip 'the run' 'there is no GPU'
 fi
