@@ -165,13 +165,18 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, 
                                 CUgraph *graph, const CUgraphNode **dependencies,
                                 const CUgraphEdgeData **edge_data, size_t *count) {
   SIM_CALL();
-  if (edge_data) sim_fault("edge data is not simulated");
+  static const CUgraphEdgeData plain_edges[256];
+  SIM_REQUIRE(dependencies || !edge_data, INVALID_VALUE);
   SIM_TRY(sim_resolve_stream(&stream));
   *status = status_of(stream);
   if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return CUDA_SUCCESS;
   if (id) *id = stream->capture->id;
   if (graph) *graph = stream->capture->graph;
   if (dependencies) *dependencies = stream->dependencies.at;
+  if (edge_data) *edge_data = plain_edges;
+  if (stream->dependencies.count > sizeof plain_edges / sizeof *plain_edges) {
+    sim_fault("a captured stream has %zu dependencies", stream->dependencies.count);
+  }
   if (count) *count = stream->dependencies.count;
   return CUDA_SUCCESS;
 }
