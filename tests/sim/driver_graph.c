@@ -119,7 +119,8 @@ static sim_op *new_launch(CUgraphExec executable) {
   sim_mark *awaited = sim_new((nodes->count + 1) * sizeof *awaited);
   size_t waits = 0;
   for (size_t i = 0; i < nodes->count; i++) {
-    if (nodes->at[i]->op->kind == SIM_OP_WAIT) awaited[waits++] = nodes->at[i]->event->mark;
+    CUgraphNode node = nodes->at[i];
+    if (node->event && node->op->kind == SIM_OP_WAIT) awaited[waits++] = node->event->mark;
   }
   sim_op op = {.kind = SIM_OP_GRAPH, .graph = {executable, executable->latest_launch}};
   sim_op *launch = sim_new_op(&op, awaited, waits * sizeof *awaited);
@@ -131,7 +132,7 @@ static sim_op *new_launch(CUgraphExec executable) {
 static void record_events(const sim_nodes *nodes) {
   for (size_t i = 0; i < nodes->count; i++) {
     CUgraphNode node = nodes->at[i];
-    if (node->op->kind != SIM_OP_STAMP) continue;
+    if (!node->event || node->op->kind != SIM_OP_STAMP) continue;
     if (!node->records) node->records = sim_new_stream(NULL);
     node->records->enqueued++;
     node->event->mark = sim_end_of(node->records);
