@@ -73,10 +73,11 @@ def launch(options: argparse.Namespace, folder: Path) -> Counter[str]:
     ]
     statuses = [process.wait() for process in processes]
     outcomes = {}
-    if any(statuses):
-        print(f"the ranks exited with {statuses}")
+    reports = list(folder.glob("*.json"))
+    if any(statuses) or len(reports) < options.ranks:
+        print(f"the ranks exited with {statuses}, and {len(reports)} of them reported")
         outcomes["exit"] = "failed"
-    for report in folder.glob("*.json"):
+    for report in reports:
         for case, outcome in json.loads(report.read_text()).items():
             outcomes[case] = max(outcome, outcomes.get(case, "passed"), key=OUTCOMES.index)
     return Counter(outcomes.values())
