@@ -82,6 +82,7 @@ static void open_allsum(const bench_world *opened, bench_call *call) {
   world = opened;
   load_api();
   allsum_config config = ALLSUM_CONFIG_INIT;
+  config.struct_size = offsetof(allsum_config, flags);  // --library may name an older build
   config.max_blocks = world->max_blocks;
   config.timeout_ms = TIMEOUT_MS;
   if (world->host_memory) config.transport = ALLSUM_TRANSPORT_HOST;

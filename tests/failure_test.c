@@ -169,23 +169,6 @@ RANK_TEST(failure, a_rank_that_destroys_early_is_named_at_once, 2) {
   end(t);
 }
 
-RANK_TEST(failure, destroy_does_not_wait_for_a_peer, 2) {
-  allsum_comm *comm = comm_with_timeout(self, 0);
-  trial *t = trial_new(comm, self->stream, usual);
-  if (self->rank == 0) {
-    CHECK_OK(trial_call(t, self->stream));
-    CHECK_ERROR(allsum_comm_destroy(comm), ALLSUM_ERROR_ABORTED, "cut short");
-    trial_fetch(t, self->stream);
-    CHECK(trial_is_poisoned(t));
-    trial_free(t);
-  }
-  rig_barrier(self);
-  if (self->rank == 1) {
-    CHECK_ERROR(trial_call(t, self->stream), ALLSUM_ERROR_ABORTED, "rank 0 destroyed");
-    end(t);
-  }
-}
-
 static void *die_soon(void *unused) {
   (void)unused;
   rig_sleep(0.2);

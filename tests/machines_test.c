@@ -219,7 +219,7 @@ RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothin
     if (status != ALLSUM_OK)
       CHECKF(memcmp(&before, &after, sizeof before) == 0, "call %d leaked", nth);
   }
-  CHECK(failures == calls - 1);  // the last call only destroys a stream
+  CHECK(failures == calls);
 }
 
 // The kernels load first, with no peer involved; the steps that follow are the last calls.
@@ -270,5 +270,5 @@ RANK_TEST(driver, ranks_of_different_versions_are_named, 3) {
   allsum_comm *comm = NULL;
   version_offset = self->rank == 2;
   CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_MISMATCH,
-              "version is 100 on rank 0, but 101 on rank 2");
+              "version is 200 on rank 0, but 201 on rank 2");
 }

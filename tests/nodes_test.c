@@ -118,12 +118,6 @@ static void upload_true_input(trial *t, CUstream stream) {
   free(values);
 }
 
-static CUgraphExec capture(const trial *t, CUstream stream) {
-  rig_begin_capture(stream);
-  CHECK_OK(trial_call(t, stream));
-  return rig_end_capture(stream);
-}
-
 static void check_over_nodes(rig_rank *self, allsum_comm *comm, trial_spec spec, int replays) {
   static uint64_t seed;
   spec.fill = fill_with_total;
@@ -133,7 +127,7 @@ static void check_over_nodes(rig_rank *self, allsum_comm *comm, trial_spec spec,
   CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec),
          allsum_last_error());
   check_result(t, self->stream);
-  CUgraphExec graph = replays ? capture(t, self->stream) : NULL;
+  CUgraphExec graph = replays ? capture_trial(t, self->stream) : NULL;
   for (int replay = 0; replay < replays; replay++) {
     trial_reseed(t, ++seed, self->stream);
     upload_true_input(t, self->stream);
@@ -261,7 +255,7 @@ static void fail_inside_one_node(rig_rank *self, network *net) {
   allsum_comm *comm = join(net, node_config());
   trial *t = trial_new(comm, self->stream, usual);
   if (self->rank == 1) t->norm.eps *= 2;
-  CUgraphExec graph = capture(t, self->stream);
+  CUgraphExec graph = capture_trial(t, self->stream);
   rig_barrier(self);
   RIG_CU(GraphLaunch, graph, self->stream);
   trial_fetch(t, self->stream);
@@ -273,6 +267,23 @@ static void fail_inside_one_node(rig_rank *self, network *net) {
   RIG_CU(GraphExecDestroy, graph);
   trial_free(t);
   CHECK_OK(allsum_comm_destroy(comm));
+}
+
+// Within each node the ranks agree.
+static void skip_on_one_node(rig_rank *self, network *net) {
+  allsum_comm *comm = meet_node(node_config());
+  if (node == 0) CHECK_OK(allsum_skip(comm, self->stream));  // before the join, so of no account
+  CHECK_OK(allsum_comm_join_nodes(comm, NODES, sum_nodes, net));
+  check_over_nodes(self, comm, usual, 0);
+  trial *t = trial_new(comm, self->stream, usual);
+  CUgraphExec graph = capture_trial(t, self->stream);
+  if (node == 0) CHECK_OK(allsum_skip(comm, self->stream));
+  RIG_CU(GraphLaunch, graph, self->stream);
+  trial_fetch(t, self->stream);
+  CHECK(trial_is_poisoned(t));
+  CHECK_ERROR(allsum_comm_destroy(comm), ALLSUM_ERROR_MISMATCH, "the nodes disagree");
+  RIG_CU(GraphExecDestroy, graph);
+  trial_free(t);
 }
 
 static void fail_in_callback(rig_rank *self, network *net) {
@@ -292,6 +303,7 @@ static void run_failures(rig_rank *self) {
   join_unlike_nodes(self, &net);
   refuse_other_calls(self, &net);
   fail_inside_one_node(self, &net);
+  skip_on_one_node(self, &net);
   fail_in_callback(self, &net);
   CHECK_OK(allsum_comm_destroy(net.comm));
 }

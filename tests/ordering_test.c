@@ -155,18 +155,79 @@ COMM_TEST(ordering, the_default_stream_works, 2) {
   trial_free(t);
 }
 
-static CUgraphExec capture(const trial *t, CUstream stream) {
-  rig_begin_capture(stream);
-  CHECK_OK(trial_call(t, stream));
-  return rig_end_capture(stream);
+static void make_wait(CUstream waiter, CUstream stream) {
+  CUevent event = NULL;
+  RIG_CU(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  RIG_CU(EventRecord, event, stream);
+  RIG_CU(StreamWaitEvent, waiter, event, 0);
+  RIG_CU(EventDestroy, event);
+}
+
+// Calls of one shape, so that only their results can show a wrong order.
+static void make_alike(allsum_comm *comm, CUstream stream, int method, trial **trials, int count) {
+  trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(512, 2)};
+  spec.hidden = scaled(4096, 1024);
+  spec.pdl = method % 2 ? ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER : 0;
+  for (int i = 0; i < count; i++, spec.seed++) {
+    trials[i] = trial_new(comm, stream, with_method(spec, method));
+  }
+}
+
+static void check_and_free(trial **trials, int count, CUstream stream) {
+  for (int i = 0; i < count; i++) check_result(trials[i], stream);
+  for (int i = 0; i < count; i++) trial_free(trials[i]);
+}
+
+// Each rank holds back another branch. In between, a call goes into a second capture.
+COMM_TEST(ordering, a_graphs_branches_keep_their_order, 2) {
+  CUstream streams[] = {self->stream, rig_stream(), rig_stream()};
+  CUfunction late_copy = rig_kernel(probe_image, "late_copy");
+  for (int method = 0; method < STAGED_METHODS; method++) {
+    trial *trials[3];
+    make_alike(comm, self->stream, method, trials, 3);
+    RIG_CU(StreamBeginCapture, streams[0], CU_STREAM_CAPTURE_MODE_RELAXED);
+    RIG_CU(StreamBeginCapture, streams[2], CU_STREAM_CAPTURE_MODE_RELAXED);
+    make_wait(streams[1], streams[0]);
+    rig_launch(late_copy, 1, 32, &(probe_args){.delay_ns = 2000000}, false, streams[self->rank]);
+    for (int i = 0; i < 3; i++) CHECK_OK(trial_call(trials[2 * i % 3], streams[2 * i % 3]));
+    make_wait(streams[0], streams[1]);
+    CUgraphExec graphs[] = {rig_end_capture(streams[0]), rig_end_capture(streams[2])};
+    for (int i = 0; i < 2; i++) RIG_CU(GraphLaunch, graphs[i], self->stream);
+    check_and_free(trials, 3, self->stream);
+    for (int i = 0; i < 2; i++) RIG_CU(GraphExecDestroy, graphs[i]);
+  }
+}
+
+// An eager call, two replays and an eager call, each on its own stream. The ranks hold back
+// different ones.
+COMM_TEST(ordering, replays_and_eager_calls_keep_their_order_across_streams, 2) {
+  enum { CALLS = 4 };
+  CUstream streams[CALLS] = {rig_stream(), rig_stream(), rig_stream()};
+  streams[3] = streams[0];
+  for (int method = 0; method < STAGED_METHODS; method++) {
+    trial *trials[CALLS];
+    make_alike(comm, self->stream, method, trials, CALLS);
+    CUgraphExec graphs[CALLS] = {NULL, capture_trial(trials[1], self->stream),
+                                 capture_trial(trials[2], self->stream), NULL};
+    stall(streams[(method + self->rank) % 3], 2000000);
+    for (int i = 0; i < CALLS; i++) {
+      if (graphs[i]) RIG_CU(GraphLaunch, graphs[i], streams[i]);
+      if (!graphs[i]) CHECK_OK(trial_call(trials[i], streams[i]));
+    }
+    check_and_free(trials, CALLS, streams[3]);
+    for (int i = 1; i < 3; i++) RIG_CU(GraphExecDestroy, graphs[i]);
+  }
 }
 
 // Rank 0 starts two graphs at once. Rank 1 starts them only when it is too late.
-RANK_TEST(ordering, overlapping_graphs_are_detected, 2) {
-  allsum_comm *comm = test_comm(self);
+RANK_TEST(ordering, graphs_that_the_caller_fails_to_order_are_detected, 2) {
+  allsum_config config = test_config();
+  config.flags = ALLSUM_CALLER_ORDERS_GRAPHS;
+  allsum_comm *comm = rig_comm(self, &config);
   CUstream streams[] = {self->stream, rig_stream()};
   trial *trials[] = {trial_new(comm, streams[0], small), trial_new(comm, streams[1], small)};
-  CUgraphExec graphs[] = {capture(trials[0], streams[0]), capture(trials[1], streams[1])};
+  CUgraphExec graphs[] = {capture_trial(trials[0], streams[0]),
+                          capture_trial(trials[1], streams[1])};
   rig_barrier(self);
   if (self->rank == 1) rig_barrier(self);
   for (int i = 0; i < 2; i++) RIG_CU(GraphLaunch, graphs[i], streams[i]);
@@ -177,20 +238,6 @@ RANK_TEST(ordering, overlapping_graphs_are_detected, 2) {
     CHECK(trial_is_poisoned(trials[i]));
     trial_free(trials[i]);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
-}
-
-RANK_TEST(ordering, graphs_in_opposite_orders_are_a_mismatch, 2) {
-  allsum_comm *comm = test_comm(self);
-  trial *trials[] = {trial_new(comm, self->stream, small), trial_new(comm, self->stream, small)};
-  CUgraphExec graphs[] = {capture(trials[0], self->stream), capture(trials[1], self->stream)};
-  for (int i = 0; i < 2; i++) RIG_CU(GraphLaunch, graphs[i ^ self->rank], self->stream);
-  for (int i = 0; i < 2; i++) {
-    trial_fetch(trials[i], self->stream);
-    CHECK(trial_is_poisoned(trials[i]));
-    trial_free(trials[i]);
-  }
-  CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
   CHECK_OK(allsum_comm_destroy(comm));
 }
 

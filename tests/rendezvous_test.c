@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "csrc/ipc/hash.h"
@@ -168,4 +171,28 @@ static void meet_by_launcher(rig_rank *self) {
 TEST(rendezvous, takes_the_rank_from_a_launcher) {
   choose_path();
   on_ranks(1, meet_by_launcher);
+}
+
+// Each rank mounts a /dev/shm of one page, in a namespace of its own.
+static bool mount_tiny_shm(void) {
+  return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+         mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=4k") == 0;
+}
+
+static void meet_without_room(rig_rank *self) {
+  CHECK(mount_tiny_shm());
+  allsum_comm *comm = NULL;
+  double start = rig_seconds();
+  CHECK_ERROR(allsum_comm_init_path(&comm, self->rank, self->size, "/dev/shm/job", NULL),
+              ALLSUM_ERROR_SYSTEM, "/dev/shm is full");
+  CHECK(rig_seconds() - start < 5);
+}
+
+TEST(rendezvous, a_full_dev_shm_is_reported_by_every_rank_in_seconds) {
+  pid_t child = fork();
+  if (child == 0) _exit(!mount_tiny_shm());
+  int result = -1;
+  CHECK(waitpid(child, &result, 0) == child);
+  if (result != 0) SKIP("this user may not mount");
+  on_ranks(2, meet_without_room);
 }

@@ -32,6 +32,10 @@ TEST(settings, ignore_case_and_spaces) {
     CHECK_OK(read_with("ALLSUM_TIMEOUT", times[i], &settings));
     CHECKF(settings.timeout_ms == 90000, "%s", times[i]);
   }
+  CHECK_OK(read_with("ALLSUM_WORKSPACE", "1.3G", &settings));
+  CHECK(settings.workspace_bytes == 1395864371 && settings.orders_graphs);
+  CHECK_OK(read_with("ALLSUM_ORDER_GRAPHS", " Off", &settings));
+  CHECK(!settings.orders_graphs);
   CHECK_OK(read_with("ALLSUM_DEBUG", "TRUE\r\n", &settings));
   CHECK(settings.debug);
   CHECK_OK(read_with("ALLSUM_PROFILE", " my profile.txt\r", &settings));
@@ -67,6 +71,11 @@ TEST(settings, in_the_config_win_over_the_environment) {
   config.max_blocks = -3;
   CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT,
               "config->max_blocks is -3");
+  config.max_blocks = 0;
+  config.flags = 6;
+  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT, "unknown bits 0x6");
+  config.struct_size += 8;
+  CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT, "no newer than");
   config.struct_size = 4;
   CHECK_ERROR(allsum_read_settings(&settings, &config), ALLSUM_ERROR_ARGUMENT,
               "ALLSUM_CONFIG_INIT");

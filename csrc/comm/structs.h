@@ -22,18 +22,17 @@
   allsum_plan: ALLSUM_END_OF(allsum_plan, launches))
 // clang-format on
 
-// Refuses a null or wrongly tagged struct.
+// Refuses a null or wrongly tagged struct. `name` is that of its type, without allsum_.
 #define ALLSUM_CHECK_STRUCT(given, name) \
   allsum_check_struct((const size_t *)(given), ALLSUM_FIRST_SIZE(*(given)), sizeof *(given), name)
 
+__attribute__((cold)) void allsum_explain_struct(const size_t *tag, size_t size, const char *name);
+
 static inline allsum_status allsum_check_struct(const size_t *tag, size_t first_size, size_t size,
                                                 const char *name) {
-  if (!tag) return ALLSUM_REFUSE("%s is NULL", name);
-  if (*tag >= first_size && *tag <= size && *tag % sizeof *tag == 0) return ALLSUM_OK;
-  return ALLSUM_REFUSE(
-      "%s->struct_size is %zu, not %zu; start from its _INIT macro, of a header no newer than this "
-      "library",
-      name, *tag, size);
+  if (tag && *tag >= first_size && *tag <= size && *tag % sizeof *tag == 0) return ALLSUM_OK;
+  allsum_explain_struct(tag, size, name);
+  return ALLSUM_ERROR_ARGUMENT;
 }
 
 // Copies the fields that both have, after the tag. One is checked, and the other is the library's.

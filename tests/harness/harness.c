@@ -83,6 +83,12 @@ void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
   trial_free(run_trial(self, comm, spec));
 }
 
+CUgraphExec capture_trial(const trial *t, CUstream stream) {
+  rig_begin_capture(stream);
+  CHECK_OK(trial_call(t, stream));
+  return rig_end_capture(stream);
+}
+
 allsum_dtype float_dtype(size_t number) { return (allsum_dtype)(ALLSUM_FLOAT16 + number % 3); }
 
 trial_spec with_method(trial_spec spec, int method) {

@@ -54,6 +54,9 @@ void check_result(trial *t, CUstream stream);
 trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec);
 void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec);
 
+// A graph of the one call.
+CUgraphExec capture_trial(const trial *t, CUstream stream);
+
 // The float types in turn.
 allsum_dtype float_dtype(size_t number);
 

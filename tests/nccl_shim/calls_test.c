@@ -144,3 +144,44 @@ NCCL_TEST(calls, streams_branches_and_graphs_keep_their_order, 2) {
   RIG_CU(GraphExecDestroy, straight);
   destroy_and_expect(comm, "all_reduce 11/0");
 }
+
+NCCL_TEST(calls, ranks_need_not_capture_alike, 2) {
+  ncclComm_t comm = connect_ranks(self);
+  float *tensor = ramp(SMALL, 1, self->stream);
+  CUgraphExec graphs[2] = {0};  // the first is never replayed
+  for (int i = 0; i < 2 && self->rank == 0; i++) {
+    rig_begin_capture(self->stream);
+    double_up(comm, tensor, self->stream);
+    graphs[i] = rig_end_capture(self->stream);
+  }
+  for (int call = 0; call < 3; call++) {
+    if (self->rank == 0) RIG_CU(GraphLaunch, graphs[1], self->stream);
+    if (self->rank == 1) double_up(comm, tensor, self->stream);
+  }
+  finish(comm, self->stream);
+  check_ramp(tensor, SMALL, 8, self->stream);
+  for (int i = 0; i < 2 && self->rank == 0; i++) RIG_CU(GraphExecDestroy, graphs[i]);
+  NCCL(ncclCommDestroy(comm));
+}
+
+// One way each: refused by allsum, refused by NCCL, and empty.
+static void fail_to_call(ncclComm_t comm, float *tensor, int way, CUstream stream) {
+  ncclResult_t result = ncclAllReduce(way == 0 ? NULL : tensor, tensor, way == 2 ? 0 : SMALL,
+                                      way == 1 ? ncclNumTypes : ncclFloat32, ncclSum, comm, stream);
+  CHECK_NCCL(result, way == 2 ? ncclSuccess : ncclInvalidArgument);
+}
+
+// The program never polls, so it hears of the mismatch from destroy.
+NCCL_TEST(calls, one_that_fails_on_one_rank_never_pairs_with_the_next, 2) {
+  for (int way = 0; way < 3; way++) {
+    ncclComm_t comm = connect_ranks(self);
+    float *tensor = ramp(SMALL, 1, self->stream);
+    fail_to_call(comm, tensor, (way + self->rank) % 3, self->stream);
+    check_sum(comm, SMALL, self->stream);
+    if (self->rank == 0) fail_to_call(comm, tensor, way, self->stream);
+    double_up(comm, tensor, self->stream);
+    RIG_CU(StreamSynchronize, self->stream);
+    CHECK_NCCL(ncclCommDestroy(comm), ncclInvalidUsage);
+    CHECK(strstr(ncclGetLastError(NULL), "rank 0 has skipped a call"));
+  }
+}

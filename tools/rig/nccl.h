@@ -21,6 +21,8 @@
   X(MemFree)              \
   X(CommWindowRegister)   \
   X(CommWindowDeregister) \
+  X(Send)                 \
+  X(Recv)                 \
   X(AllReduce)            \
   X(AllGather)            \
   X(ReduceScatter)        \

@@ -1,0 +1,146 @@
+// What launches, graphs and communicators take up on a GPU of an H100's size.
+#include "tests/harness/harness.h"
+#include "tests/harness/probes.h"
+#include "tests/sim/sim.h"
+
+enum { SMS = 132, COMMS = 8 };
+
+static const trial_spec usual = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 40, .hidden = 256};
+
+static void on_machine(sim_machine machine, int size, rank_body body) {
+  sim_use(&machine);
+  on_ranks(size, body);
+  sim_use(NULL);
+}
+
+static allsum_comm *comm_with_blocks(rig_rank *self, int max_blocks) {
+  allsum_config config = test_config();
+  config.max_blocks = max_blocks;
+  return rig_comm(self, &config);
+}
+
+static int blocks_of(const allsum_comm *comm) {
+  allsum_info info = ALLSUM_INFO_INIT;
+  CHECK_OK(allsum_comm_info(comm, &info));
+  return info.max_blocks;
+}
+
+static sim_graph_counts count_graph_of(const trial *t, int calls, CUstream stream) {
+  rig_begin_capture(stream);
+  for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, stream));
+  CUgraphExec graph = rig_end_capture(stream);
+  sim_graph_counts counts = sim_count_graph(graph);
+  RIG_CU(GraphExecDestroy, graph);
+  return counts;
+}
+
+static bool is_gated(allsum_comm *comm, CUstream stream) {
+  trial *t = trial_new(comm, stream, usual);
+  int kernels = count_graph_of(t, 1, stream).kernels;
+  trial_free(t);
+  return kernels == 2;
+}
+
+static void reserve_in_turn(rig_rank *self) {
+  allsum_comm *comms[3];
+  for (int i = 0; i < 3; i++) {
+    comms[i] = comm_with_blocks(self, 0);
+    CHECK(blocks_of(comms[i]) == (i < 2 ? 32 : 28) && is_gated(comms[i], self->stream) == (i == 2));
+  }
+  for (int method = 0; method < METHODS; method++) {
+    check_trial(self, comms[2], with_method(usual, method));
+  }
+  if (self->rank == 0) CHECK_OK(allsum_comm_destroy(comms[0]));
+  CHECK(is_gated(comm_with_blocks(self, 0), self->stream));  // rank 1 still has no room
+  if (self->rank == 1) CHECK_OK(allsum_comm_destroy(comms[0]));
+  CHECK(!is_gated(comm_with_blocks(self, 0), self->stream));
+  CHECK(blocks_of(comm_with_blocks(self, 100)) == 100);
+}
+
+TEST(footprint, two_communicators_wait_in_full_and_later_ones_behind_a_gate) {
+  on_machine((sim_machine){.sms = SMS}, 2, reserve_in_turn);
+}
+
+// Rank 1 calls only once another kernel of rank 0 has run.
+static void run_kernel_among_waiters(rig_rank *self) {
+  CUfunction kernel = rig_kernel(probe_image, "late_copy");
+  trial *trials[COMMS];
+  CUstream streams[COMMS];
+  trial_spec spec = usual;
+  spec.tokens = 32;
+  spec.pdl = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER;
+  for (int i = 0; i < COMMS; i++) {
+    streams[i] = rig_stream();
+    trials[i] = trial_new(comm_with_blocks(self, 0), streams[i], spec);
+  }
+  if (self->rank == 1) rig_barrier(self);
+  for (int i = 0; i < 2 * COMMS; i++) {
+    if (i == 0) continue;  // the first communicator alone would start its next call early
+    CHECK_OK(trial_call(trials[i / 2], streams[i / 2]));
+  }
+  if (self->rank == 0) {
+    rig_sleep(0.01);
+    rig_launch(kernel, 1, 32, &(probe_args){0}, false, self->stream);
+    RIG_CU(StreamSynchronize, self->stream);
+    CHECK_OK(allsum_comm_status(trials[0]->comm, NULL));
+    rig_barrier(self);
+  }
+  for (int i = 0; i < COMMS; i++) check_result(trials[i], streams[i]);
+}
+
+// There is room for half the SMs' blocks, the gates, and no more than one other.
+TEST(footprint, eight_communicators_that_wait_leave_room) {
+  on_machine((sim_machine){.sms = SMS, .resident_blocks = 2 * 32 + 6 + 1}, 2,
+             run_kernel_among_waiters);
+}
+
+static void run_sm80_code(rig_rank *self) {
+  allsum_comm *comm = test_comm(self);
+  check_every_method(self, comm,
+                     (trial_spec){.dtype = ALLSUM_BFLOAT16,
+                                  .fusion = LLAMA,
+                                  .pdl = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER,
+                                  .tokens = 1,
+                                  .hidden = 8192});
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+TEST(footprint, code_for_ampere_gets_no_clusters_or_pdl_on_hopper) {
+  on_machine((sim_machine){.compiled_for = 80}, 2, run_sm80_code);
+}
+
+RANK_TEST(footprint, ordering_adds_two_nodes_to_a_graph_and_keeps_its_pdl_edges, 1) {
+  allsum_config config = test_config();
+  trial_spec spec = usual;
+  spec.pdl = ALLSUM_PDL;
+  spec.tokens = 1;
+  for (config.flags = 0; config.flags <= ALLSUM_CALLER_ORDERS_GRAPHS; config.flags++) {
+    trial *t = trial_new(rig_comm(self, &config), self->stream, spec);
+    sim_graph_counts counts = count_graph_of(t, 5, self->stream);
+    int events = config.flags ? 0 : 1;
+    CHECK(counts.kernels == 5 && counts.pdl_edges == 4 && counts.plain_edges == 2 * events);
+    CHECK(counts.event_waits == events && counts.event_records == events);
+  }
+}
+
+static sim_resources resources_at_rest(rig_rank *self) {
+  for (int round = 0; round < 2; round++) {  // a rank frees what its peers have closed
+    rig_barrier(self);
+    allsum_comm *alone = NULL;
+    CHECK_OK(allsum_comm_init_all(&alone, 1, &self->device, NULL));
+    CHECK_OK(allsum_comm_destroy(alone));
+  }
+  return sim_live_resources();
+}
+
+RANK_TEST(footprint, a_destroyed_communicator_is_freed_after_its_last_graph, 2) {
+  sim_resources before = resources_at_rest(self);
+  trial *t = trial_new(test_comm(self), self->stream, with_method(usual, STAGED_METHODS));
+  CUgraphExec graph = capture_trial(t, self->stream);
+  CHECK_OK(allsum_comm_destroy(t->comm));
+  CHECK(resources_at_rest(self).allocations > before.allocations);
+  RIG_CU(GraphExecDestroy, graph);
+  sim_resources after = resources_at_rest(self);
+  CHECK(memcmp(&before, &after, sizeof before) == 0);
+}
