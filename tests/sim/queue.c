@@ -31,11 +31,16 @@ sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
   return copy;
 }
 
+// At the end of the list, since the engine may be walking it: a graph's end can queue a destructor.
+static void make_busy(CUstream stream) {
+  CUstream *link = &busy_streams;
+  while (*link) link = &(*link)->next_busy;
+  stream->next_busy = NULL;
+  *link = stream;
+}
+
 static void push(CUstream stream, sim_op *op) {
-  if (!stream->ops.first) {
-    stream->next_busy = busy_streams;
-    busy_streams = stream;
-  }
+  if (!stream->ops.first) make_busy(stream);
   *(stream->ops.first ? &stream->ops.last->next : &stream->ops.first) = op;
   stream->ops.last = op;
   stream->enqueued++;

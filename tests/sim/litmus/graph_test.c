@@ -184,9 +184,8 @@ static int destroy_in_flight(rig_rank *self, litmus_args args) {
   CUuserObject object = NULL;
   RIG_CU(UserObjectCreate, &object, &destructions, count_destruction, 2,
          CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  CUfunction send = kernel("send_message");
   rig_begin_capture(self->stream);
-  launch(self, "read_message", WORDS, args);
+  launch(self, "wait_ten_minutes", 1, args);
   RIG_CU(GraphRetainUserObject, info_of(self->stream).graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   RIG_CU(UserObjectRelease, object, 1);
   CUgraphExec graph = rig_end_capture(self->stream);
@@ -194,11 +193,10 @@ static int destroy_in_flight(rig_rank *self, litmus_args args) {
   RIG_CU(GraphExecDestroy, graph);
   rig_sleep(1);
   CHECK(destructions == 0 && sim_live_resources().user_objects == 1);
-  rig_launch(send, 1, WORDS, &args, false, rig_stream());
-  int result = expect_ones(self, args, WORDS);
+  RIG_CU(StreamSynchronize, self->stream);
   rig_sleep(1);
   CHECK(destructions == 1 && sim_live_resources().user_objects == 0);
-  return result;
+  return 0;
 }
 
 TEST(user_objects, last_until_the_last_launch_ends) { passes(destroy_in_flight); }
