@@ -29,7 +29,6 @@ cc_library(
         "shapes_test.c",
         "sharded_test.c",
         "transport_test.c",
-        "variants_test.c",
     ],
     deps = [
         "//tests/harness",
@@ -39,11 +38,19 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "variants",
+    srcs = ["variants.c"],
+    hdrs = ["variants.h"],
+    deps = ["//tests/harness"],
+)
+
 cc_test(
     name = "sim_test",
     size = "large",
     srcs = [
         "fusion_links_test.c",
+        "kernel_choice_test.c",
         "machines_test.c",
     ],
     linkopts = ["-Wl,--wrap=allsum_version"],
@@ -54,6 +61,7 @@ cc_test(
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:sim",
     ],
 )
@@ -64,9 +72,11 @@ cc_binary(
         "cublas_test.c",
         "device_test.c",
         "nccl_test.c",
+        "variants_test.c",
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:gpu",
         "//tools/rig:nccl",
     ],
