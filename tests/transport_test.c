@@ -52,15 +52,17 @@ static void run_on_host(rig_rank *self) {
   uint64_t random = (uint64_t)self->size;
   sample_all_reduces(self, comm, &random);
   sample_collectives(self, comm, &random);
-  CHECK(soak(self, comm,
-             (soak_options){.seed = random,
-                            .calls = scaled(3000, 30),
-                            .kinds = scaled(30, 10),
-                            .most_bytes = scaled(128 << 10, 8 << 10)}));
   allsum_info info = info_of(comm);
   CHECK(info.transport == ALLSUM_TRANSPORT_HOST);
   CHECK(info.one_shot.zero_copy == 0 && info.two_shot.zero_copy == 0);
   CHECK_OK(allsum_comm_destroy(comm));
+  soak(self, (soak_options){.seed = random,
+                            .calls = scaled(3000, 30),
+                            .round_calls = scaled(2000, 20),
+                            .kinds = scaled(30, 10),
+                            .most_bytes = scaled(128 << 10, 8 << 10),
+                            .most_comms = 1,
+                            .config = config});
 }
 
 TEST(transport, host_is_exact_on_2_ranks) { on_ranks(2, run_on_host); }

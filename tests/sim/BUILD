@@ -57,3 +57,10 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = ["//csrc/kernels:primitives"],
 )
+
+# For tests that run on both back ends, and refer to the simulator weakly.
+cc_library(
+    name = "sim_h",
+    hdrs = ["sim.h"],
+    visibility = ["//tests:__subpackages__"],
+)

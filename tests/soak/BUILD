@@ -4,12 +4,22 @@ package(default_testonly = True)
 
 cc_library(
     name = "sequences",
-    srcs = ["soak.c"],
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = [
+            "main.c",
+            "soak.h",
+        ],
+    ),
     hdrs = ["soak.h"],
     visibility = ["//tests:__pkg__"],
     deps = [
         "//tests/harness:probes_h",
         "//tests/harness:trial",
+        "//tests/sim:sim_h",
     ],
 )
 

@@ -9,23 +9,15 @@
 
 static const char usage[] =
     "Usage: soak [--ranks N] [--calls N] [--seed FIRST] [--seeds COUNT]\n"
-    "Runs random calls with random skew, and verifies every result on the device. Each seed gets\n"
+    "Runs random calls, graphs, failures and teardowns, and verifies every result. Each seed gets\n"
     "fresh processes; without --ranks it also picks from 2 to 8 of them.\n"
     "ALLSUM_TRANSPORT=host runs it through host memory.\n";
 
 enum { RANKS = 1, CALLS, SEED, SEEDS, OPTIONS };
 
 static int run_rank(rig_rank *self, void *arg) {
-  const soak_options *options = arg;
-  allsum_config config = ALLSUM_CONFIG_INIT;
-  config.timeout_ms = 30000;
-  if (rig_is_simulated()) {
-    config.workspace_bytes = 2 << 20;
-    config.max_blocks = 1 << options->seed % 5;
-  }
-  allsum_comm *comm = rig_comm(self, &config);
-  bool well = soak(self, comm, *options);
-  return allsum_comm_destroy(comm) == ALLSUM_OK && well ? EXIT_SUCCESS : EXIT_FAILURE;
+  soak(self, *(const soak_options *)arg);
+  return EXIT_SUCCESS;
 }
 
 static uint64_t parse_count(const char *option) {
@@ -48,17 +40,23 @@ static void parse(int argc, char **argv, uint64_t *values) {
 
 int main(int argc, char **argv) {
   bool simulated = rig_is_simulated();
-  uint64_t values[OPTIONS] = {[CALLS] = simulated ? 12 : 1000000, [SEED] = 1, [SEEDS] = 1};
+  uint64_t values[OPTIONS] = {[CALLS] = simulated ? 24 : 1000000, [SEED] = 1, [SEEDS] = 1};
   parse(argc, argv, values);
   for (uint64_t seed = values[SEED]; seed < values[SEED] + values[SEEDS]; seed++) {
     soak_options options = {.seed = seed,
                             .calls = values[CALLS],
+                            .round_calls = simulated ? 12 : 1000000,
                             .kinds = simulated ? 6 : 300,
                             .most_bytes = simulated ? 8 << 10 : 512 << 10,
-                            .shows_progress = true};
+                            .most_comms = 8,
+                            .config = ALLSUM_CONFIG_INIT,
+                            .shows_progress = !simulated};
+    options.config.timeout_ms = 30000;
+    if (simulated) options.config.workspace_bytes = 2 << 20;
     char text[24];
     (void)snprintf(text, sizeof text, "%" PRIu64, seed);
     setenv("ALLSUM_SIM_SEED", text, 1);
+    soak_use_machine((soak_machine)(seed % SOAK_MACHINES));
     int ranks = (int)(values[RANKS] ? values[RANKS] : 2 + seed % 7);
     if (rig_run_ranks(ranks, run_rank, &options, INT32_MAX, NULL) != 0) {
       printf("FAILED: repeat it with --ranks %d --calls %" PRIu64 " --seed %s\n", ranks,

@@ -1,0 +1,40 @@
+// A round: some communicators, and all that the program holds to call them.
+#ifndef ALLSUM_TESTS_SOAK_ROUND_H
+#define ALLSUM_TESTS_SOAK_ROUND_H
+
+#include "tests/soak/runs.h"
+
+enum { MOST_COMMS = 8, SPARE_LANES = 2, LAST_CALLS = 3 };
+
+typedef struct {
+  allsum_comm *comms[MOST_COMMS];
+  size_t comm_count;
+  lane lanes[MOST_COMMS + SPARE_LANES];
+  size_t lane_count;
+  kind *kinds;
+  size_t kind_count;
+  uint32_t *wrong_words;  // on the device, for each kind
+  run *runs;
+  size_t run_count;
+  // For the ending, on one communicator. They differ only in their data, so that nothing but their
+  // order tells them apart.
+  trial *last_calls[LAST_CALLS];
+  uint64_t calls;
+} soak_round;
+
+// All are collective.
+void round_begin(soaker *s, soak_round *r, size_t kinds);
+
+// Issues one run, and waits for nothing.
+void round_step(soaker *s, soak_round *r);
+
+// Waits for this rank's calls, and fails unless all were right.
+void round_check(const soaker *s, const soak_round *r);
+
+// Local.
+void round_destroy_graphs(soak_round *r);
+
+// Once the communicators are destroyed.
+void round_free(const soaker *s, soak_round *r);
+
+#endif  // ALLSUM_TESTS_SOAK_ROUND_H

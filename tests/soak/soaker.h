@@ -1,0 +1,35 @@
+// What the parts of the soak share on one rank.
+#ifndef ALLSUM_TESTS_SOAK_SOAKER_H
+#define ALLSUM_TESTS_SOAK_SOAKER_H
+
+#include "tests/sim/sim.h"
+#include "tests/soak/soak.h"
+
+// A program for the GPU lacks these, so ask rig_is_simulated first.
+#pragma weak sim_fail_call
+#pragma weak sim_live_resources
+#pragma weak sim_use
+
+typedef struct {
+  rig_rank *self;
+  soak_options options;
+  CUfunction check_and_refill;
+  uint64_t shared_random;  // the same on all ranks
+  uint64_t own_random;
+  int round;
+} soaker;
+
+// Each gives a number below `limit`: the same on all ranks, or this rank's own.
+uint32_t draw_shared(soaker *s, size_t limit);
+uint32_t draw_own(soaker *s, size_t limit);
+
+// The same on all ranks, and even on a logarithmic scale from 1 to `most`.
+size_t draw_shared_size(soaker *s, size_t most);
+
+// Zeroed, for free().
+void *soak_allocate(size_t count, size_t bytes);
+
+__attribute__((format(printf, 2, 3))) _Noreturn void soak_fail(const soaker *s, const char *format,
+                                                               ...);
+
+#endif  // ALLSUM_TESTS_SOAK_SOAKER_H
