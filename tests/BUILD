@@ -34,7 +34,6 @@ cc_library(
         "shapes_test.c",
         "sharded_test.c",
         "transport_test.c",
-        "variants_test.c",
     ],
     deps = [
         "//tests/harness",
@@ -44,12 +43,20 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "variants",
+    srcs = ["variants.c"],
+    hdrs = ["variants.h"],
+    deps = ["//tests/harness"],
+)
+
 cc_test(
     name = "sim_test",
     size = "large",
     srcs = [
         "footprint_test.c",
         "fusion_links_test.c",
+        "kernel_choice_test.c",
         "machines_test.c",
     ],
     linkopts = ["-Wl,--wrap=allsum_version"],
@@ -60,6 +67,7 @@ cc_test(
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:sim",
     ],
 )
@@ -70,10 +78,12 @@ cc_binary(
         "cublas_test.c",
         "device_test.c",
         "nccl_test.c",
+        "variants_test.c",
         "whole_sms_test.c",
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:gpu",
         "//tools/rig:nccl",
     ],
