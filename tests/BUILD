@@ -17,19 +17,23 @@ cc_library(
         "fusion_failure_test.c",
         "fusions_test.c",
         "init_test.c",
+        "lifetime_test.c",
+        "matching_test.c",
         "matrix_test.c",
         "moe_test.c",
+        "neighbours_test.c",
         "nodes_test.c",
         "numerics_test.c",
         "ordering_test.c",
         "quant_test.c",
         "quant_values_test.c",
+        "released/allsum_0_1.h",
+        "released/caller_test.c",
         "rendezvous_test.c",
         "sequences_test.c",
         "shapes_test.c",
         "sharded_test.c",
         "transport_test.c",
-        "variants_test.c",
     ],
     deps = [
         "//tests/harness",
@@ -39,11 +43,20 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "variants",
+    srcs = ["variants.c"],
+    hdrs = ["variants.h"],
+    deps = ["//tests/harness"],
+)
+
 cc_test(
     name = "sim_test",
     size = "large",
     srcs = [
+        "footprint_test.c",
         "fusion_links_test.c",
+        "kernel_choice_test.c",
         "machines_test.c",
     ],
     linkopts = ["-Wl,--wrap=allsum_version"],
@@ -54,6 +67,7 @@ cc_test(
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:sim",
     ],
 )
@@ -64,9 +78,12 @@ cc_binary(
         "cublas_test.c",
         "device_test.c",
         "nccl_test.c",
+        "variants_test.c",
+        "whole_sms_test.c",
     ],
     deps = [
         ":suite",
+        ":variants",
         "//tests/harness:gpu",
         "//tools/rig:nccl",
     ],
