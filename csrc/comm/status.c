@@ -14,14 +14,19 @@ static uint32_t status_of(const allsum_communicator *comm, int rank) {
   return __atomic_load_n(&record_of(comm, rank)->status, __ATOMIC_ACQUIRE);
 }
 
-// A rank whose kernel saw a cause for itself, this one if possible; -1 if none did.
+// A rank whose kernel saw a cause for itself, this one if possible; -1 if none did. Finding a rank
+// gone counts least, since that rank may have left because of a failure.
 static int find_witness(const allsum_communicator *comm) {
+  int witness = -1;
   for (int i = 0, rank = comm->rank; i < comm->terms.ranks; i++) {
     uint32_t status = status_of(comm, rank);
-    if (status != ALLSUM_OK && status != ALLSUM_STOPPED_BY_PEER) return rank;
+    if (status != ALLSUM_OK && status != ALLSUM_STOPPED_BY_PEER) {
+      if (status != ALLSUM_ERROR_RANK_LOST) return rank;
+      if (witness < 0) witness = rank;
+    }
     rank = rank + 1 == comm->terms.ranks ? 0 : rank + 1;
   }
-  return -1;
+  return witness;
 }
 
 // A rank that died in mid-call has sent its header, so its kernel's witness cannot name it. One

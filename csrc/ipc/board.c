@@ -51,20 +51,20 @@ static bool is_locked(int fd, uint64_t buffer, int first_rank, int ranks) {
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-// A mapping keeps the descriptor's locks alive too, so a forked child gets none.
-static void *map_pages(int fd, off_t offset, size_t bytes) {
-  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
-  if (pages != MAP_FAILED) madvise(pages, bytes, MADV_DONTFORK);
-  return pages;
+static void *map_pages(const allsum_board *board, off_t offset, size_t bytes) {
+  return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, board->pages_fd, offset);
 }
 
 // Takes over `fd`.
-static allsum_status map(allsum_board *board, int fd) {
-  void *page = map_pages(fd, 0, BOARD_BYTES);
+static allsum_status map(allsum_board *board, const char *name, int fd) {
+  board->pages_fd = allsum_open_shared(name, O_RDWR);
+  void *page = board->pages_fd < 0 ? MAP_FAILED : map_pages(board, 0, BOARD_BYTES);
   if (page == MAP_FAILED) {
-    allsum_status status = ALLSUM_FAIL_OS("cannot map /dev/shm%s", board->name);
+    bool is_gone = errno == ENOENT;
+    allsum_set_os_error("cannot map /dev/shm%s", name);
+    allsum_close(board->pages_fd);
     allsum_close(fd);
-    return status;
+    return is_gone ? ALLSUM_ERROR_RANK_LOST : ALLSUM_ERROR_SYSTEM;
   }
   board->page = page;
   board->fd = fd;
@@ -95,7 +95,7 @@ allsum_status allsum_board_create(allsum_board *board, int size) {
                  random[0], random[1]);
   int fd = allsum_open_shared(board->name, O_RDWR | O_CREAT | O_EXCL);
   if (fd < 0) return ALLSUM_FAIL_OS("cannot create /dev/shm%s", board->name);
-  ALLSUM_TRY(map(board, fd));
+  ALLSUM_TRY(map(board, board->name, fd));
   if (ftruncate(fd, BOARD_BYTES) != 0 || !set_lock(board, F_WRLCK, SEATS)) {
     return ALLSUM_FAIL_OS("cannot set up /dev/shm%s", board->name);
   }
@@ -153,6 +153,7 @@ void allsum_board_leave(const allsum_board *board) { set_lock(board, F_UNLCK, SE
 static void unmap(allsum_board *board) {
   allsum_board_leave(board);  // a parked buffer may keep a copy of the descriptor open
   munmap(board->page, BOARD_BYTES);
+  allsum_close(board->pages_fd);
   allsum_close(board->fd);
   board->page = NULL;
 }
@@ -165,7 +166,7 @@ allsum_status allsum_board_join(allsum_board *board, const char *name, int rank)
                        "rank 0 has gone, or is on another machine, under another user or with "
                        "another /dev/shm");
   }
-  ALLSUM_TRY(map(board, fd));
+  ALLSUM_TRY(map(board, name, fd));
   board->size = board->page->size;
   allsum_status status = take_seat(board);
   if (status == ALLSUM_OK) {
@@ -260,7 +261,7 @@ allsum_status allsum_board_commit_record(const allsum_board *board) {
 
 allsum_status allsum_board_map_annexes(const allsum_board *board, size_t bytes, char **annexes) {
   bytes *= (size_t)board->size;
-  void *pages = map_pages(board->fd, BOARD_BYTES, bytes);
+  void *pages = map_pages(board, BOARD_BYTES, bytes);
   if (pages == MAP_FAILED) return ALLSUM_FAIL_OS("cannot map %zu bytes of /dev/shm", bytes);
   *annexes = pages;
   return ALLSUM_OK;

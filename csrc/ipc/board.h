@@ -20,7 +20,8 @@ enum {
 
 typedef struct {
   struct allsum_board_page *page;  // NULL unless open
-  int fd;
+  int fd;                          // for the locks
+  int pages_fd;  // opened apart, since a mapping keeps its descriptor's locks alive
   int rank;
   int size;
   uint64_t rounds;
