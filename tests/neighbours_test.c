@@ -94,7 +94,9 @@ static void call_all_ranks_from_one_thread(size_t launches) {
   allsum_plan plan = ALLSUM_PLAN_INIT;
   CHECK_OK(allsum_plan_all_reduce(comms[0], &trials[0]->args, NULL, &plan));
   CHECKF(plan.launches >= launches, "only %zu launches", plan.launches);
-  for (int rank = 0; rank < SIZE; rank++) CHECK_OK(trial_call(trials[rank], streams[rank]));
+  for (size_t i = 0; i < scaled(3, 1) * SIZE; i++) {
+    CHECK_OK(trial_call(trials[i % SIZE], streams[i % SIZE]));
+  }
   for (int rank = 0; rank < SIZE; rank++) check_result(trials[rank], streams[rank]);
   for (int rank = 0; rank < SIZE; rank++) {
     rig_use_device(devices[rank]);

@@ -61,6 +61,7 @@ typedef struct allsum_communicator {
   uint64_t calls;
   allsum_counters launches[2];  // one-shot, two-shot
   allsum_order order;
+  CUgraphExec long_call;  // the latest; see long_call.h
   allsum_nodes nodes;
 } allsum_communicator;
 

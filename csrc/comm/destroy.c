@@ -14,6 +14,7 @@ static void forget_context(allsum_communicator *comm) {
   allsum_workspace_forget(&comm->workspace);
   comm->order = (allsum_order){0};  // CUDA may yet write to its captures, which therefore stay
   comm->stream = NULL;
+  comm->long_call = NULL;
   comm->device.marker = (allsum_allocation){0};
 }
 
@@ -57,7 +58,9 @@ static bool free_unreachable(allsum_communicator *comm) {
     allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
     allsum_order_close(&comm->order);
     if (comm->stream) allsum_cu.StreamDestroy(comm->stream);
+    if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
     comm->stream = NULL;
+    comm->long_call = NULL;
   }
   allsum_context_leave(pushed);
   return is_unused && !comm->buffers;

@@ -1,30 +1,5 @@
 // Gives a call its place among the communicator's calls, whether it is launched or skipped.
-#include "csrc/comm/call.h"
-
-// Well within a stream's queue, which blocks the host at about a thousand entries.
-enum { MOST_QUEUED_LAUNCHES = 128 };
-
-// The thread may have yet to make the call for another rank, so it must not block on a queue full
-// of kernels that wait for that rank. A graph takes one entry.
-static bool needs_graph(const allsum_communicator *comm, const allsum_route *route) {
-  return comm->shares_process && comm->nodes.count == 1 &&
-         route->bytes > MOST_QUEUED_LAUNCHES * route->chunk_bytes;
-}
-
-static allsum_status launch_as_graph(allsum_communicator *comm, const allsum_call *call,
-                                     const allsum_route *route, CUstream stream) {
-  ALLSUM_TRY(ALLSUM_CU(StreamBeginCapture, comm->stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-  allsum_status status = allsum_launch(comm, call, route, comm->stream);
-  CUgraph graph = NULL;
-  CUgraphExec executable = NULL;
-  CUresult ended = allsum_cu.StreamEndCapture(comm->stream, &graph);
-  if (status == ALLSUM_OK) status = allsum_driver_check(ended, "cuStreamEndCapture");
-  if (status == ALLSUM_OK) status = ALLSUM_CU(GraphInstantiateWithFlags, &executable, graph, 0);
-  if (status == ALLSUM_OK) status = ALLSUM_CU(GraphLaunch, executable, stream);
-  if (executable) allsum_cu.GraphExecDestroy(executable);  // CUDA frees it once it has run
-  if (graph) allsum_cu.GraphDestroy(graph);
-  return status;
-}
+#include "csrc/comm/long_call.h"
 
 static uint64_t buffers_of(const allsum_communicator *comm, const allsum_call *call) {
   uint64_t buffers = 0;
@@ -40,8 +15,8 @@ allsum_status allsum_enqueue(allsum_communicator *comm, const allsum_call *call,
   allsum_capture *capture = NULL;
   ALLSUM_TRY(allsum_order_before_call(&comm->order, stream, &capture));
   if (capture) capture->buffers |= buffers_of(comm, call);
-  ALLSUM_TRY(!capture && needs_graph(comm, route) ? launch_as_graph(comm, call, route, stream)
-                                                  : allsum_launch(comm, call, route, stream));
+  bool is_long = !capture && allsum_is_long_call(comm, route);
+  ALLSUM_TRY((is_long ? allsum_launch_long_call : allsum_launch)(comm, call, route, stream));
   __atomic_store_n(&comm->workspace.registered->enqueued,
                    comm->order.has_captured ? 0 : comm->calls, __ATOMIC_RELAXED);
   return allsum_order_after_call(&comm->order, stream, capture);

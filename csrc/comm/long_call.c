@@ -1,0 +1,50 @@
+#include "csrc/comm/long_call.h"
+
+// The queue holds about a thousand entries, and a chunk may take several.
+enum { MOST_QUEUED_CHUNKS = 128 };
+
+bool allsum_is_long_call(const allsum_communicator *comm, const allsum_route *route) {
+  return comm->shares_process && comm->nodes.count == 1 &&
+         route->bytes > MOST_QUEUED_CHUNKS * route->chunk_bytes;
+}
+
+// The driver waits for the context's kernels before it grows its memory for graphs. Where ranks
+// share the context, the first to call therefore has it grow enough for all.
+static void make_room_for_peers(const allsum_communicator *comm, CUgraph graph, uint64_t chunks) {
+  static _Atomic uint64_t room;
+  uint64_t needed = chunks * (uint64_t)comm->ranks_per_gpu;
+  if (needed <= room) return;
+  room = needed;
+  CUgraphExec copies[ALLSUM_MAX_RANKS] = {0};
+  for (int i = 1; i < comm->ranks_per_gpu; i++) {
+    allsum_cu.GraphInstantiateWithFlags(&copies[i], graph, 0);
+  }
+  for (int i = 1; i < comm->ranks_per_gpu; i++) {
+    if (copies[i]) allsum_cu.GraphExecDestroy(copies[i]);
+  }
+}
+
+// The executable stays until the next long call. Destroyed at once, it could hand its memory to the
+// next rank's, which would then wait for this one to end.
+static allsum_status launch_graph(allsum_communicator *comm, CUgraph graph, uint64_t chunks,
+                                  CUstream stream) {
+  if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
+  comm->long_call = NULL;
+  ALLSUM_TRY(ALLSUM_CU(GraphInstantiateWithFlags, &comm->long_call, graph, 0));
+  make_room_for_peers(comm, graph, chunks);
+  return ALLSUM_CU(GraphLaunch, comm->long_call, stream);
+}
+
+allsum_status allsum_launch_long_call(allsum_communicator *comm, const allsum_call *call,
+                                      const allsum_route *route, CUstream stream) {
+  ALLSUM_TRY(ALLSUM_CU(StreamBeginCapture, comm->stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+  allsum_status status = allsum_launch(comm, call, route, comm->stream);
+  CUgraph graph = NULL;
+  CUresult ended = allsum_cu.StreamEndCapture(comm->stream, &graph);
+  if (status == ALLSUM_OK) status = allsum_driver_check(ended, "cuStreamEndCapture");
+  if (status == ALLSUM_OK) {
+    status = launch_graph(comm, graph, allsum_ceil_div(route->bytes, route->chunk_bytes), stream);
+  }
+  if (graph) allsum_cu.GraphDestroy(graph);
+  return status;
+}
