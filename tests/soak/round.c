@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "tests/harness/probes.h"
 #include "tools/rig/backend.h"
 
 enum { MOST_RUNS = 32, LEAST_LANE_KINDS = 2, MOST_EAGER_CALLS = 8, CHECK_BLOCKS = 8 };
@@ -63,7 +64,15 @@ void round_begin(soaker *s, soak_round *r, size_t kinds) {
   rig_barrier(s->self);  // on a shared GPU, an allocation may wait for a peer's kernel
 }
 
+// Later work on the other streams would then overtake it, but for the library's ordering.
+static void hold_back_a_lane(soaker *s, const soak_round *r) {
+  probe_args args = {.delay_ns = draw_own(s, rig_is_simulated() ? 2000000 : 50000)};
+  CUstream stream = r->lanes[draw_own(s, r->lane_count)].stream;
+  rig_launch(s->check_and_refill, 1, 32, &args, false, stream);
+}
+
 void round_step(soaker *s, soak_round *r) {
+  if (draw_own(s, 4) == 0) hold_back_a_lane(s, r);
   if (draw_shared(s, 2)) {
     run *stored = &r->runs[draw_shared(s, r->run_count)];
     run_issue(s, stored);
