@@ -28,10 +28,11 @@ static void make_lanes(soaker *s, soak_round *r, size_t kinds) {
          s->self->stream);
   // Under PDL a check holds its SMs while the call before it waits.
   unsigned check_blocks = r->comm_count > 1 ? 1 : CHECK_BLOCKS;
-  for (size_t i = 0; i < r->kind_count; i++) {
-    r->kinds[i] = kind_new(s, r->comms[i / each % r->comm_count], r->wrong_words + i, check_blocks);
-  }
   for (size_t i = 0; i < r->lane_count; i++) {
+    allsum_comm *comm = r->comms[i < r->comm_count ? i : draw_shared(s, r->comm_count)];
+    for (size_t k = i * each; k < (i + 1) * each; k++) {
+      r->kinds[k] = kind_new(s, comm, r->wrong_words + k, check_blocks);
+    }
     r->lanes[i] = (lane){r->kinds + i * each, each, rig_stream(), rig_stream(), NULL};
     RIG_CU(EventCreate, &r->lanes[i].event, CU_EVENT_DISABLE_TIMING);
   }
