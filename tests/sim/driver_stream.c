@@ -1,7 +1,7 @@
 // Streams and events. Neither is ever freed, so that the use of a destroyed one is caught.
-#include "tests/sim/baton.h"
 #include "tests/sim/driver.h"
 #include "tests/sim/graph.h"
+#include "tests/sim/scheduler.h"
 
 static CUevent all_events;
 
