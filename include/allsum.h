@@ -110,8 +110,8 @@ allsum_status allsum_comm_init_all(allsum_comm **comms, int size, const int *dev
  * Returns the communicator's failure, unless an earlier call has returned it. Whatever the result,
  * the handle is then refused with an error, and the allsum_mem_alloc buffers are freed.
  *
- * A graph keeps alive the memory that its calls use. Replaying it now gives NaN, and fails the
- * communicators made since on that device. Does nothing with NULL, or in a forked child. */
+ * Replaying one of its graphs afterwards is safe: it gives NaN, and fails the communicators made
+ * since on that device. Does nothing with NULL, or in a forked child. */
 allsum_status allsum_comm_destroy(allsum_comm *comm);
 
 /* Local, and waits for no other call, not even destroy. Fails the communicator on every rank and
@@ -188,7 +188,8 @@ enum {
    * sm_90. */
   ALLSUM_PDL = 1 << 0,
   /* Let the next kernel, if it is launched with PDL, start before the exchange, not after it.
-   * That kernel then holds SMs while this one waits, so only one communicator on a GPU does so. */
+   * That kernel then holds SMs while this one waits, so only the first communicator to ask on a GPU
+   * does so. */
   ALLSUM_PDL_EARLY_TRIGGER = 1 << 1,
   /* Peers may read `input` where it lies. All ranks pass the same allsum_mem_alloc buffer, offset
    * and stride, and either all of them or none write over it. */

@@ -134,13 +134,27 @@ static sim_resources resources_at_rest(rig_rank *self) {
   return sim_live_resources();
 }
 
-RANK_TEST(footprint, a_destroyed_communicator_is_freed_after_its_last_graph, 2) {
-  sim_resources before = resources_at_rest(self);
-  trial *t = trial_new(test_comm(self), self->stream, with_method(usual, STAGED_METHODS));
+static CUgraphExec outlive_communicator(rig_rank *self, int method) {
+  trial *t = trial_new(test_comm(self), self->stream, with_method(usual, method));
   CUgraphExec graph = capture_trial(t, self->stream);
-  CHECK_OK(allsum_comm_destroy(t->comm));
-  CHECK(resources_at_rest(self).allocations > before.allocations);
-  RIG_CU(GraphExecDestroy, graph);
-  sim_resources after = resources_at_rest(self);
-  CHECK(memcmp(&before, &after, sizeof before) == 0);
+  allsum_comm *comm = t->comm;
+  trial_free(t);
+  CHECK_OK(allsum_comm_destroy(comm));
+  return graph;
+}
+
+// Only a graph with a copy or a buffer holds memory. The first leaves its local state to the rest.
+RANK_TEST(footprint, destroyed_communicators_are_freed_with_or_before_their_graphs, 2) {
+  RIG_CU(GraphExecDestroy, outlive_communicator(self, 0));
+  sim_resources before = resources_at_rest(self);
+  for (int method = 0; method < METHODS; method++) {
+    CUgraphExec graph = outlive_communicator(self, method);
+    bool holds = with_method(usual, method).mode >= COPY_ENGINE;
+    sim_resources with_graph = resources_at_rest(self);
+    CHECK((with_graph.allocations > before.allocations) == holds);
+    CHECK(with_graph.user_objects == holds);
+    RIG_CU(GraphExecDestroy, graph);
+    sim_resources after = resources_at_rest(self);
+    CHECK(memcmp(&before, &after, sizeof before) == 0);
+  }
 }

@@ -100,16 +100,19 @@ static void age(rig_rank *self, allsum_comm *handle, uint32_t value) {
   allsum_communicator *comm = NULL;
   CHECK_OK(allsum_lock(handle, ALLSUM_OPEN, &comm));
   allsum_control *control = malloc(sizeof *control);
-  rig_download(control, comm->args.control, sizeof *control, self->stream);
-  // The headers that are there already need the epoch's two low bits to stay.
-  control->started = (value / ALLSUM_GRID_BLOCKS - 4) / 4 * 4 + control->started % 4;
-  control->clock = control->started * ALLSUM_GRID_BLOCKS;
-  for (int block = 0; block < ALLSUM_GRID_BLOCKS; block++) {
-    for (int rank = 0; rank < ALLSUM_MAX_RANKS; rank++) control->flags[block][rank] = value;
+  allsum_control *both[] = {comm->args.control, comm->args.local};
+  for (size_t i = 0; i < COUNT(both); i++) {
+    rig_download(control, both[i], sizeof *control, self->stream);
+    // The headers that are there already need the epoch's two low bits to stay.
+    control->started = (value / ALLSUM_GRID_BLOCKS - 4) / 4 * 4 + control->started % 4;
+    control->clock = control->started * ALLSUM_GRID_BLOCKS;
+    for (int block = 0; block < ALLSUM_GRID_BLOCKS; block++) {
+      for (int rank = 0; rank < ALLSUM_MAX_RANKS; rank++) control->flags[block][rank] = value;
+    }
+    rig_barrier(self);
+    rig_upload(both[i], control, sizeof *control, self->stream);
+    rig_barrier(self);
   }
-  rig_barrier(self);
-  rig_upload(comm->args.control, control, sizeof *control, self->stream);
-  rig_barrier(self);
   comm->calls = value;
   allsum_unlock(comm);
   free(control);

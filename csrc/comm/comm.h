@@ -12,6 +12,7 @@
 #include "csrc/comm/plan.h"
 #include "csrc/comm/settings.h"
 #include "csrc/ipc/error.h"
+#include "csrc/ipc/local_state.h"
 
 typedef enum {
   ALLSUM_OPEN,
@@ -44,6 +45,7 @@ typedef struct allsum_communicator {
   allsum_device device;
   allsum_kernels kernels;
   allsum_workspace workspace;
+  allsum_local_state *local;
   CUstream stream;  // for the library's own work
   allsum_settings settings;
   char why_on_host[ALLSUM_ERROR_TEXT_BYTES];  // empty unless init fell back to host memory
@@ -84,6 +86,8 @@ void allsum_reclaim(void);
 
 // The failure that is on record. Cheap enough for every call.
 allsum_status allsum_comm_check(allsum_communicator *comm, allsum_failure *failure);
+
+extern const allsum_host_failure allsum_outdated_replay;
 
 // `failure` is static.
 void allsum_comm_fail(allsum_communicator *comm, const allsum_host_failure *failure);

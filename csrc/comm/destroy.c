@@ -12,7 +12,9 @@ static void forget_context(allsum_communicator *comm) {
     allsum_peer_memory_forget(&buffer->memory);
   }
   allsum_workspace_forget(&comm->workspace);
-  comm->order = (allsum_order){0};  // CUDA may yet write to its captures, which therefore stay
+  allsum_local_state_forget(&comm->local);
+  allsum_order_prune(&comm->order, 0);
+  comm->order.captures = NULL;  // CUDA may yet write to the followed ones, which therefore stay
   comm->stream = NULL;
   comm->long_call = NULL;
   comm->device.marker = (allsum_allocation){0};
@@ -51,12 +53,16 @@ static bool free_unreachable(allsum_communicator *comm) {
              allsum_context_enter(comm->device.context, &pushed) != ALLSUM_OK) {
     return false;
   }
-  allsum_order_prune(&comm->order);
+  bool is_destroyed = comm->phase == ALLSUM_DESTROYED;
+  if (is_destroyed && comm->local) {
+    comm->local->is_in_graphs |= comm->order.has_captured;
+    allsum_local_state_give_back(&comm->local, comm->first_successor, comm->stream);
+  }
+  allsum_order_prune(&comm->order, is_destroyed ? 0 : INT_MAX);
   free_buffers(comm);
-  bool is_unused = comm->phase == ALLSUM_DESTROYED && !comm->order.captures;
+  bool is_unused = is_destroyed && !comm->local && !comm->order.captures;
   if (is_unused) {
     allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
-    allsum_order_close(&comm->order);
     if (comm->stream) allsum_cu.StreamDestroy(comm->stream);
     if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
     comm->stream = NULL;
@@ -103,22 +109,10 @@ void allsum_comm_free(allsum_communicator *comm) {
 
 // ---- Destroy ------------------------------------------------------------------------------------
 
-// A launch that finds the failure word set poisons its outputs, and one that is not the first to
-// report tells no peer.
-static allsum_status fail_later_replays(const allsum_communicator *comm) {
-  CUdeviceptr control = (CUdeviceptr)comm->workspace.local;
-  ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, control + offsetof(allsum_control, failure),
-                       ALLSUM_ERROR_ABORTED, 1, comm->stream));
-  ALLSUM_TRY(
-      ALLSUM_CU(MemsetD8Async, control + offsetof(allsum_control, reporters), 1, 1, comm->stream));
-  return ALLSUM_CU(StreamSynchronize, comm->stream);
-}
-
 static allsum_status finish_calls(const allsum_communicator *comm) {
   bool pushed = false;
   ALLSUM_TRY(allsum_device_enter(&comm->device, &pushed));
   allsum_status status = allsum_driver_check(allsum_cu.CtxSynchronize(), "cuCtxSynchronize");
-  if (status == ALLSUM_OK && comm->order.captures) status = fail_later_replays(comm);
   allsum_context_leave(pushed);
   return status;
 }
@@ -156,9 +150,10 @@ allsum_status allsum_comm_destroy(allsum_comm *handle) {
   allsum_status status = finish_calls(comm);
   if (status == ALLSUM_OK) status = unreported_failure(comm);
   leave(comm);
+  free_unreachable(comm);
   pthread_mutex_unlock(&comm->lock);
   allsum_watchdog_stop(comm);
-  // Other threads are on their way out, and would keep this call from freeing the memory.
+  // Other threads are on their way out, and would keep this call from freeing the rest.
   while (comm->users > 1) nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
   allsum_release(comm);
   allsum_reclaim();

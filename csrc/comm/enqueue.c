@@ -1,20 +1,23 @@
 // Gives a call its place among the communicator's calls, whether it is launched or skipped.
 #include "csrc/comm/long_call.h"
 
-static uint64_t buffers_of(const allsum_communicator *comm, const allsum_call *call) {
-  uint64_t buffers = 0;
+// Replayed after destroy, a kernel leaves the workspace alone. But a copy or the step between nodes
+// does not, and a kernel still reaches the caller's tensors, which may lie in buffers.
+static allsum_status keep_memory_for(allsum_capture *capture, const allsum_communicator *comm,
+                                     const allsum_call *call, const allsum_route *route) {
   for (const allsum_view *view = call->views; view < call->views + ALLSUM_OPERANDS; view++) {
     const allsum_peer_memory *buffer = view->data ? allsum_find_buffer(comm, view->data, 1) : NULL;
-    if (buffer) buffers |= allsum_buffer_bit(buffer);
+    if (buffer) capture->buffers |= allsum_buffer_bit(buffer);
   }
-  return buffers;
+  bool uses_workspace = route->method.transfer == ALLSUM_COPY_ENGINE || comm->nodes.count > 1;
+  return capture->buffers || uses_workspace ? allsum_order_follow(capture) : ALLSUM_OK;
 }
 
 allsum_status allsum_enqueue(allsum_communicator *comm, const allsum_call *call,
                              const allsum_route *route, CUstream stream) {
   allsum_capture *capture = NULL;
   ALLSUM_TRY(allsum_order_before_call(&comm->order, stream, &capture));
-  if (capture) capture->buffers |= buffers_of(comm, call);
+  if (capture) ALLSUM_TRY(keep_memory_for(capture, comm, call, route));
   bool is_long = !capture && allsum_is_long_call(comm, route);
   ALLSUM_TRY((is_long ? allsum_launch_long_call : allsum_launch)(comm, call, route, stream));
   __atomic_store_n(&comm->workspace.registered->enqueued,

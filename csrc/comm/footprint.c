@@ -67,17 +67,24 @@ static void reserve(allsum_footprint *footprint, const allsum_capacity *own, int
   pthread_mutex_lock(&lock);
   int reserved = 0;
   for (const allsum_footprint *other = reservations; other; other = other->next) {
-    if (!allsum_is_same_gpu(&other->gpu, &own->gpu)) continue;
-    reserved += other->reserved_sms;
-    if (other->may_trigger_early) footprint->may_trigger_early = false;
+    if (allsum_is_same_gpu(&other->gpu, &own->gpu)) reserved += other->reserved_sms;
   }
-  footprint->is_gated = reserved > 0 && reserved + sms > own->sms / 2;
+  footprint->is_gated = reserved > 0 && sms > 0 && reserved + sms > own->sms / 2;
   if (!footprint->is_gated) {
-    footprint->gpu = own->gpu;
-    footprint->reserved_sms = sms;
-    footprint->next = reservations;
+    *footprint = (allsum_footprint){.next = reservations, .gpu = own->gpu, .reserved_sms = sms};
     reservations = footprint;
   }
+  pthread_mutex_unlock(&lock);
+}
+
+void allsum_footprint_ask_for_early_trigger(allsum_footprint *footprint) {
+  if (footprint->may_trigger_early || footprint->is_gated) return;
+  pthread_mutex_lock(&lock);
+  const allsum_footprint *other = reservations;
+  while (other && !(other->may_trigger_early && allsum_is_same_gpu(&other->gpu, &footprint->gpu))) {
+    other = other->next;
+  }
+  footprint->may_trigger_early = !other;
   pthread_mutex_unlock(&lock);
 }
 
@@ -101,16 +108,9 @@ static bool reserves(const allsum_capacity *all, int rank) {
 }
 
 static allsum_status agree_on_reservations(allsum_footprint *footprint, allsum_board *board) {
-  struct {
-    bool is_gated, may_trigger_early;
-  } all[ALLSUM_MAX_RANKS], mine = {footprint->is_gated, footprint->may_trigger_early};
-  ALLSUM_TRY(allsum_agree(board, ALLSUM_OK, &mine, all, sizeof mine));
-  pthread_mutex_lock(&lock);
-  for (int rank = 0; rank < board->size; rank++) {
-    footprint->is_gated |= all[rank].is_gated;
-    footprint->may_trigger_early &= all[rank].may_trigger_early && !all[rank].is_gated;
-  }
-  pthread_mutex_unlock(&lock);
+  bool is_gated[ALLSUM_MAX_RANKS];
+  ALLSUM_TRY(allsum_agree(board, ALLSUM_OK, &footprint->is_gated, is_gated, sizeof *is_gated));
+  for (int rank = 0; rank < board->size; rank++) footprint->is_gated |= is_gated[rank];
   if (footprint->is_gated) allsum_footprint_give_up(footprint);
   return ALLSUM_OK;
 }
@@ -125,11 +125,10 @@ allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_board *
                        "%d ranks share the GPU of rank %d, which holds only %d blocks", sharers,
                        rank, all[rank].resident_blocks[0]);
   }
-  *footprint = (allsum_footprint){.may_trigger_early = true};
+  *footprint = (allsum_footprint){.may_trigger_early = board->size == 1};
   count_blocks(all, board->size, most, false, blocks);
-  if (board->size > 1 && reserves(all, board->rank)) {
-    reserve(footprint, &all[board->rank], blocks[0] * waiting_ranks(sharers));
-  }
+  int sms = reserves(all, board->rank) ? blocks[0] * waiting_ranks(sharers) : 0;
+  if (board->size > 1) reserve(footprint, &all[board->rank], sms);
   ALLSUM_TRY(agree_on_reservations(footprint, board));
   count_blocks(all, board->size, most, footprint->is_gated, blocks);
   return ALLSUM_OK;

@@ -26,8 +26,6 @@ typedef struct allsum_footprint {
   CUuuid gpu;
   int reserved_sms;
   bool is_gated;
-  // A kernel that starts early may fill the GPU. Two communicators that allowed that could each
-  // keep the other off one rank's GPU.
   bool may_trigger_early;
 } allsum_footprint;
 
@@ -39,6 +37,10 @@ int allsum_count_ranks_per_gpu(const allsum_capacity *all, int ranks);
 allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_board *board,
                                      const allsum_capacity *all, int most,
                                      int blocks[ALLSUM_CLUSTER_SIZES]);
+
+// A kernel that starts early may fill the GPU, so two communicators that allowed that could each
+// keep the other off one rank's GPU. Sets `may_trigger_early` for the first on a GPU that asks.
+void allsum_footprint_ask_for_early_trigger(allsum_footprint *footprint);
 
 void allsum_footprint_give_up(allsum_footprint *footprint);
 

@@ -184,6 +184,9 @@ allsum_status allsum_launch(allsum_communicator *comm, const allsum_call *call,
   allsum_kernel_args *args = &comm->args;
   args->call = allsum_sign(call, route, comm->calls);
   args->digest = allsum_digest(&args->call);
+  if (call->args->flags & ALLSUM_PDL_EARLY_TRIGGER) {
+    allsum_footprint_ask_for_early_trigger(&comm->footprint);
+  }
   uint32_t steps = args->steps = steps_of(comm, call, route);
   ALLSUM_TRY(launch_gate(comm, call, route, stream));
   for (uint64_t first = 0; first < route->bytes; first += route->chunk_bytes) {

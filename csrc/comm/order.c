@@ -4,6 +4,10 @@
 
 #include "csrc/ipc/error.h"
 
+#define NO_CAPTURE UINT64_MAX  // as an id, so that the call after a failed one begins again
+
+enum { MOST_OPEN_CAPTURES = 64 };
+
 typedef struct {
   CUstreamCaptureStatus status;
   cuuint64_t id;
@@ -18,20 +22,10 @@ static allsum_status get_capture_info(CUstream stream, capture_info *info) {
                    &info->ends, &edges, &info->end_count);
 }
 
-allsum_status allsum_order_open(allsum_order *order, bool spans_graphs) {
-  order->spans_graphs = spans_graphs;
-  return ALLSUM_CU(EventCreate, &order->idle, CU_EVENT_DISABLE_TIMING);
-}
-
-void allsum_order_close(allsum_order *order) {
-  if (order->idle) allsum_cu.EventDestroy(order->idle);
-  order->idle = NULL;
-}
-
-void allsum_order_prune(allsum_order *order) {
+void allsum_order_prune(allsum_order *order, int recent) {
   for (allsum_capture **link = &order->captures; *link;) {
     allsum_capture *capture = *link;
-    if (capture->is_gone) {
+    if (capture->is_followed ? capture->is_gone : recent-- <= 0) {
       *link = capture->next;
       free(capture);
     } else {
@@ -60,33 +54,33 @@ static allsum_status before_eager_call(allsum_order *order, CUstream stream) {
 // CUDA calls this on a thread of its own, which may make no CUDA call.
 static void note_graph_gone(void *capture) { ((allsum_capture *)capture)->is_gone = true; }
 
-static allsum_status follow_lifetime(allsum_capture *capture, CUgraph graph) {
+allsum_status allsum_order_follow(allsum_capture *capture) {
+  if (capture->is_followed) return ALLSUM_OK;
   CUuserObject object = NULL;
-  allsum_status status = ALLSUM_CU(UserObjectCreate, &object, capture, note_graph_gone, 1,
-                                   CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  if (status != ALLSUM_OK) {
-    capture->is_gone = true;
-    return status;
-  }
-  status = ALLSUM_CU(GraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  if (status != ALLSUM_OK) allsum_cu.UserObjectRelease(object, 1);
+  ALLSUM_TRY(ALLSUM_CU(UserObjectCreate, &object, capture, note_graph_gone, 1,
+                       CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+  capture->is_followed = true;
+  allsum_status status =
+      ALLSUM_CU(GraphRetainUserObject, capture->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  if (status == ALLSUM_OK) return ALLSUM_OK;
+  capture->id = NO_CAPTURE;
+  allsum_cu.UserObjectRelease(object, 1);
   return status;
 }
 
 static allsum_status begin_capture(allsum_order *order, const capture_info *info,
                                    allsum_capture **begun) {
-  allsum_order_prune(order);
+  allsum_order_prune(order, MOST_OPEN_CAPTURES - 1);
   allsum_capture *capture = *begun = malloc(sizeof *capture);
   if (!capture) return ALLSUM_FAIL_OS("cannot allocate host memory");
-  *capture = (allsum_capture){.next = order->captures, .id = UINT64_MAX};
+  *capture = (allsum_capture){.next = order->captures, .id = NO_CAPTURE, .graph = info->graph};
   order->captures = capture;
   order->has_captured = true;
-  ALLSUM_TRY(follow_lifetime(capture, info->graph));
   if (order->spans_graphs) {
     ALLSUM_TRY(
         ALLSUM_CU(GraphAddEventWaitNode, &capture->last_node, info->graph, NULL, 0, order->idle));
   }
-  capture->id = info->id;  // only now, so that a call after a failed one begins again
+  capture->id = info->id;
   return ALLSUM_OK;
 }
 

@@ -15,9 +15,11 @@
 typedef struct allsum_capture {
   struct allsum_capture *next;
   cuuint64_t id;
+  CUgraph graph;
   CUstream stream;        // of the latest call
   CUgraphNode last_node;  // of that call, or before any the one that waits for `idle`
   CUgraphNode records_idle;
+  bool is_followed;     // so that `is_gone` will be set
   uint64_t buffers;     // that its calls use; see allsum_buffer_bit
   atomic_bool is_gone;  // CUDA has destroyed the graph, and every copy and executable of it
 } allsum_capture;
@@ -30,17 +32,17 @@ typedef struct {
   allsum_capture *captures;
 } allsum_order;
 
-// These need the communicator's context to be current.
-allsum_status allsum_order_open(allsum_order *order, bool spans_graphs);
-void allsum_order_close(allsum_order *order);
-
-// Around the work of each call. `*capture` is NULL for an eager one.
+// Around the work of each call, with the context current. `*capture` is NULL for an eager one.
 allsum_status allsum_order_before_call(allsum_order *order, CUstream stream,
                                        allsum_capture **capture);
 allsum_status allsum_order_after_call(allsum_order *order, CUstream stream,
                                       allsum_capture *capture);
 
-// Leaves in `captures` only those that can still be replayed.
-void allsum_order_prune(allsum_order *order);
+// Keeps the capture in `captures` for as long as its graph can be replayed. That costs each replay
+// some microseconds.
+allsum_status allsum_order_follow(allsum_capture *capture);
+
+// Drops the captures that are gone, and all but the `recent` newest of those that are not followed.
+void allsum_order_prune(allsum_order *order, int recent);
 
 #endif  // ALLSUM_COMM_ORDER_H

@@ -24,26 +24,17 @@ static allsum_communicator **first_from(uintptr_t handle) {
   return link;
 }
 
-// The replay gave NaN. The peers may have made those calls on the successor, too, and would pair
+// Such a replay gave NaN. The peers may have made those calls on the successor, too, and would pair
 // them with this rank's next ones.
-static void fail_successors(const allsum_communicator *destroyed) {
-  static const allsum_host_failure outdated_replay = {
-      ALLSUM_ERROR_MISMATCH,
-      "replayed a graph whose communicator has been destroyed, which gave NaN; capture it again"};
-  uint32_t *has_poisoned = &allsum_board_record(&destroyed->board, destroyed->rank)->has_poisoned;
-  if (!__atomic_exchange_n(has_poisoned, 0, __ATOMIC_RELAXED)) return;
-  for (allsum_communicator *comm = *first_from(destroyed->first_successor); comm;
-       comm = comm->next) {
-    if (comm->phase != ALLSUM_DESTROYED &&
-        allsum_is_same_gpu(&comm->device.uuid, &destroyed->device.uuid)) {
-      allsum_comm_fail(comm, &outdated_replay);
-    }
-  }
-}
-
 static void find_outdated_replays(void) {
-  for (const allsum_communicator *comm = registered; comm; comm = comm->next) {
-    if (comm->phase == ALLSUM_DESTROYED) fail_successors(comm);
+  CUuuid gpu;
+  uintptr_t first_successor = 0;
+  while (allsum_next_outdated_replay(&gpu, &first_successor)) {
+    for (allsum_communicator *comm = *first_from(first_successor); comm; comm = comm->next) {
+      if (comm->phase != ALLSUM_DESTROYED && allsum_is_same_gpu(&comm->device.uuid, &gpu)) {
+        allsum_comm_fail(comm, &allsum_outdated_replay);
+      }
+    }
   }
 }
 
@@ -111,8 +102,6 @@ allsum_communicator *allsum_acquire_next(uintptr_t handle) {
 
 void allsum_retire(allsum_communicator *comm) {
   lock_registry();
-  __atomic_store_n(&allsum_board_record(&comm->board, comm->rank)->has_poisoned, 0,
-                   __ATOMIC_RELAXED);
   comm->first_successor = next_handle;
   comm->phase = ALLSUM_DESTROYED;
   unlock_registry();
@@ -121,10 +110,7 @@ void allsum_retire(allsum_communicator *comm) {
 bool allsum_unregister(allsum_communicator *comm) {
   lock_registry();
   bool is_last_user = comm->users == 1;
-  if (is_last_user) {
-    fail_successors(comm);
-    *first_from(comm->handle) = comm->next;
-  }
+  if (is_last_user) *first_from(comm->handle) = comm->next;
   unlock_registry();
   return is_last_user;
 }

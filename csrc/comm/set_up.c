@@ -24,7 +24,9 @@ static allsum_status prepare(allsum_communicator *comm, bool *pushed) {
   ALLSUM_TRY(allsum_device_open(&comm->device, comm->settings.device));
   ALLSUM_TRY(allsum_context_enter(comm->device.context, pushed));
   ALLSUM_TRY(ALLSUM_CU(StreamCreate, &comm->stream, CU_STREAM_NON_BLOCKING));
-  ALLSUM_TRY(allsum_order_open(&comm->order, comm->settings.orders_graphs));
+  ALLSUM_TRY(allsum_local_state_take(&comm->local, &comm->device, comm->stream));
+  comm->order =
+      (allsum_order){.spans_graphs = comm->settings.orders_graphs, .idle = comm->local->idle};
   return allsum_kernels_load(&comm->kernels, &comm->device, comm->terms.ranks);
 }
 
@@ -105,7 +107,9 @@ static void fill_constant_args(allsum_communicator *comm) {
   allsum_kernel_args *args = &comm->args;
   memcpy(args->workspaces, comm->workspace.memory.on, sizeof args->workspaces);
   args->control = (allsum_control *)args->workspaces[comm->rank];
-  args->local = comm->workspace.local;
+  args->local = (allsum_control *)comm->local->control.address;
+  args->generation = comm->local->page->generation;
+  args->saw_outdated_launch = &comm->local->device_page->saw_outdated_launch;
   args->rank = (uint32_t)comm->rank;
   args->ranks = (uint32_t)comm->terms.ranks;
   args->ranks_inverse = (uint32_t)allsum_ceil_div(1U << 31, args->ranks);

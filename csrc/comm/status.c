@@ -5,6 +5,10 @@
 #include "csrc/comm/signature.h"
 #include "csrc/comm/structs.h"
 
+const allsum_host_failure allsum_outdated_replay = {
+    ALLSUM_ERROR_MISMATCH,
+    "replayed a graph whose communicator has been destroyed, which gave NaN; capture it again"};
+
 static const allsum_record *record_of(const allsum_communicator *comm, int rank) {
   return allsum_board_record(&comm->board, rank);
 }
@@ -97,6 +101,11 @@ static allsum_status explain(const allsum_communicator *comm, int witness, int *
                        "ranks disagree in %s of rank %d: rank %d has skipped a call, which was "
                        "refused or empty there but not on every rank",
                        call.text, witness, *culprit);
+  }
+  if (record->status == ALLSUM_OUTDATED_GRAPH) {
+    *culprit = witness;
+    return ALLSUM_FAIL(allsum_outdated_replay.status, "rank %d %s", witness,
+                       allsum_outdated_replay.text);
   }
   if (record->status == ALLSUM_NODES_OUT_OF_STEP) {
     *culprit = -1;

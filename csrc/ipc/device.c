@@ -106,6 +106,15 @@ void allsum_context_leave(bool pushed) {
   if (pushed) allsum_cu.CtxPopCurrent(&popped);
 }
 
+allsum_status allsum_pin(void *pages, size_t bytes, void **on_device) {
+  ALLSUM_TRY(ALLSUM_CU(MemHostRegister, pages, bytes, CU_MEMHOSTREGISTER_DEVICEMAP));
+  CUdeviceptr address = 0;
+  allsum_status status = ALLSUM_CU(MemHostGetDevicePointer, &address, pages, 0);
+  if (status == ALLSUM_OK) *on_device = (void *)address;
+  if (status != ALLSUM_OK) allsum_cu.MemHostUnregister(pages);
+  return status;
+}
+
 allsum_status allsum_identify(allsum_allocation *allocation) {
   return ALLSUM_CU(PointerGetAttribute, &allocation->id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
                    allocation->address);

@@ -39,6 +39,9 @@ void allsum_context_leave(bool pushed);
 allsum_status allsum_device_enter(const allsum_device *device, bool *pushed);
 bool allsum_device_has_lost_context(const allsum_device *device);
 
+// Registers host pages, for cuMemHostUnregister. Leaves `*on_device` as it is if that fails.
+allsum_status allsum_pin(void *pages, size_t bytes, void **on_device);
+
 allsum_status allsum_identify(allsum_allocation *allocation);
 
 // Whether the memory has been freed. Its address may be someone else's then.

@@ -13,10 +13,9 @@ static allsum_status place_own(allsum_host_memory *host, size_t share, const all
 }
 
 static allsum_status pin_all(allsum_host_memory *host, allsum_peer_memory *memory, int ranks) {
-  ALLSUM_TRY(ALLSUM_CU(MemHostRegister, host->pages, host->bytes, CU_MEMHOSTREGISTER_DEVICEMAP));
+  void *address = NULL;
+  ALLSUM_TRY(allsum_pin(host->pages, host->bytes, &address));
   host->is_registered = true;
-  CUdeviceptr address = 0;
-  ALLSUM_TRY(ALLSUM_CU(MemHostGetDevicePointer, &address, host->pages, 0));
   for (int rank = 0; rank < ranks; rank++) {
     memory->on[rank] = (char *)address + host->bytes / (size_t)ranks * (size_t)rank;
   }

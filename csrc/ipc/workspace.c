@@ -24,21 +24,13 @@ static allsum_status map_record(allsum_workspace *workspace, const allsum_board 
   allsum_record *record = allsum_board_record(board, board->rank);
   allsum_device_prefer_node(device, record, ALLSUM_RECORD_BYTES);
   ALLSUM_TRY(allsum_board_commit_record(board));
-  ALLSUM_TRY(
-      ALLSUM_CU(MemHostRegister, record, (size_t)getpagesize(), CU_MEMHOSTREGISTER_DEVICEMAP));
+  ALLSUM_TRY(allsum_pin(record, (size_t)getpagesize(), (void **)&workspace->record));
   workspace->registered = record;
-  CUdeviceptr address = 0;
-  ALLSUM_TRY(ALLSUM_CU(MemHostGetDevicePointer, &address, record, 0));
-  workspace->record = (allsum_record *)address;
   return ALLSUM_OK;
 }
 
 static allsum_status clear(allsum_workspace *workspace, int rank, CUstream stream) {
   CUdeviceptr own = (CUdeviceptr)workspace->memory.on[rank];
-  CUdeviceptr local = own;
-  if (workspace->is_on_host) ALLSUM_TRY(ALLSUM_CU(MemAlloc, &local, CONTROL_BYTES));
-  workspace->local = (allsum_control *)local;
-  if (local != own) ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, local, 0, CONTROL_BYTES, stream));
   ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own, 0, CONTROL_BYTES, stream));
   // Epoch 0 would match the cleared headers, so they start as another.
   ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, own + offsetof(allsum_control, headers), 0xFF,
@@ -63,7 +55,6 @@ void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *boa
                             const allsum_device *device) {
   if (workspace->is_on_host) {
     allsum_host_memory_free(&workspace->host);
-    if (workspace->local) allsum_cu.MemFree((CUdeviceptr)workspace->local);
   } else {
     allsum_peer_memory_free(&workspace->memory, board, device);
   }
@@ -74,6 +65,5 @@ void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *boa
 void allsum_workspace_forget(allsum_workspace *workspace) {
   allsum_peer_memory_forget(&workspace->memory);
   workspace->host.is_registered = false;
-  workspace->local = NULL;
   workspace->registered = NULL;
 }

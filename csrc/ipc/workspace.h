@@ -18,7 +18,6 @@ typedef struct {
   bool is_on_host;
   allsum_peer_memory memory;
   allsum_host_memory host;  // what is behind `memory`, if it is on the host
-  allsum_control *local;    // in this GPU's memory either way
   allsum_regions regions;
   allsum_record *registered;  // the host address, once CUDA knows it
   allsum_record *record;      // the device address

@@ -55,11 +55,16 @@ ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
 
 // The first thread to call this tells the host, and then stops the peers.
 ALLSUM_COLD void report_failure(const Args &args) {
+  if (load_relaxed_sys(&args.local->generation) != args.generation) {
+    // The record and the peers are gone, and the local words are another communicator's.
+    mark_failed(args, ALLSUM_OUTDATED_GRAPH);
+    store_relaxed_sys(args.saw_outdated_launch, 1U);
+    return;
+  }
   uint32_t failure = load_acquire_sys(&args.local->failure);
   if (!failure) return;  // it lies with another block of the cluster
-  allsum_record *record = args.record;
-  store_relaxed_sys(&record->has_poisoned, 1U);
   if (increment_relaxed_gpu(&args.local->reporters, UINT32_MAX) != 0) return;
+  allsum_record *record = args.record;
   store_relaxed_sys(&record->culprit, failure >> 8);
   store_relaxed_sys(&record->call.number, args.call.number);
   store_relaxed_sys(&record->call.tokens, args.call.tokens);

@@ -14,7 +14,9 @@
 // A header also publishes what earlier kernels stored. In a GPU's memory their completion sees to
 // that, and in host memory the header is released and acquired.
 //
-// A failed thread sends nothing and waits for nothing, but still joins its block's barriers.
+// A failed thread sends nothing and waits for nothing, but still joins its block's barriers. A
+// launch that starts out failed touches no workspace, since its communicator may have been
+// destroyed.
 #pragma once
 
 #include "csrc/kernels/failure.cuh"
@@ -83,7 +85,6 @@ ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   uint64_t *theirs = &control_of(args, peer)->headers[0][args.rank];
   Launch launch = {};
   launch.watched = watches ? peer : kNoRank;
-  launch.lacks_header = watches;
   launch.fences_headers = takes<K>(args, ALLSUM_DO_FENCE_HEADERS);
   launch.header_to_send = ahead<K>(watches && block_index() == 0 ? theirs : nullptr);
   launch.header_to_watch = ahead<K>(&args.control->headers[0][peer]);
@@ -93,7 +94,10 @@ ALLSUM_DEVICE Launch begin_launch(const Args &args) {
   pdl_wait();
   if (counts) launch.started = increment_relaxed_gpu(&args.local->started, kLastEpoch);
   launch.epoch = load_weak(&args.local->clock) / ALLSUM_GRID_BLOCKS;
-  launch.failed = load_weak(&args.local->failure);
+  uint64_t health = load_weak(reinterpret_cast<const uint64_t *>(&args.local->failure));
+  launch.failed =
+      static_cast<uint32_t>(health) | (static_cast<uint32_t>(health >> 32) ^ args.generation);
+  launch.lacks_header = watches && !launch.failed;
   return launch;
 }
 

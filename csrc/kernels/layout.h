@@ -19,16 +19,17 @@ enum {
   ALLSUM_EMPTY_BYTE = 0xFF,         // fills the push buffers between uses
 };
 
-// The start of every workspace. Peers write `headers`, `flags`, `failure` and `probes`. Words that
-// are busy at the same time lie on different cache lines. A workspace in host memory has a second
-// one on the GPU, for the words that its own rank writes.
+// Each rank has two: one at the start of its workspace, where peers write `headers`, `flags`,
+// `failure` and `probes`, and a local one on its GPU for the words that it writes itself. Words
+// that are busy at the same time lie on different cache lines.
 typedef struct {
   uint64_t headers[2][ALLSUM_MAX_RANKS];                 // [parity][sender]: epoch << 32 | digest
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
-  uint32_t clock;    // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
-  uint32_t failure;  // 0, or culprit << 8 | status
-  uint32_t skips;    // since the communicator joined other nodes
-  uint32_t unused[29];
+  uint32_t failure;                                      // 0, or culprit << 8 | status
+  uint32_t generation;  // of the communicator that owns the local words; loaded with `failure`
+  uint32_t clock;  // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
+  uint32_t skips;  // since the communicator joined other nodes
+  uint32_t unused[28];
   uint32_t started;    // launches
   uint32_t reporters;  // elects the thread that fills in the record
   uint32_t probes[ALLSUM_MAX_RANKS];
@@ -50,6 +51,7 @@ enum {
 enum {
   ALLSUM_STOPPED_BY_PEER = 100,  // the cause is in another rank's record
   ALLSUM_OUT_OF_STEP,            // the culprit has skipped a call that another rank made
+  ALLSUM_OUTDATED_GRAPH,
   ALLSUM_NODES_OUT_OF_STEP,
   ALLSUM_OTHER_NODE_FAILED,
 };
@@ -62,7 +64,6 @@ typedef struct {
   uint32_t culprit;
   uint32_t bad_probes;  // bit r: rank r's store was lost; bit 16 + r: a load from it was wrong
   allsum_signature call;
-  uint32_t has_poisoned;  // set by every launch that fails, which shows a replay after destroy
   uint64_t enqueued;  // by its host: the number of its latest call, or 0 once it has captured any
 } allsum_record;
 
@@ -173,7 +174,8 @@ enum {
 // the grid. Fields stand in the order of use, since each cold line of arguments costs time.
 typedef struct {
   allsum_control *control;
-  allsum_control *local;  // the same, unless that is in host memory
+  allsum_control *local;
+  uint32_t generation;
   uint32_t rank;
   uint32_t ranks;
   uint32_t peers;  // a bit per rank but this one
@@ -203,6 +205,7 @@ typedef struct {
   char *sources[ALLSUM_MAX_RANKS];
   char *sinks[ALLSUM_MAX_RANKS];
   allsum_record *record;
+  uint32_t *saw_outdated_launch;
   allsum_signature call;
 } allsum_kernel_args;
 

@@ -87,7 +87,8 @@ ALLSUM_DEVICE Packet receive_sum(const Args &args, Launch &launch, const Packet 
 }
 
 template <int Count>
-ALLSUM_DEVICE void empty_slots(Packet *slots, uint32_t step, uint32_t used) {
+ALLSUM_DEVICE void empty_slots(const Launch &launch, Packet *slots, uint32_t step, uint32_t used) {
+  if (launch.failed) used = 0;
   FOR_EACH(k, Count) {
     if (has_bit(used, k)) make_empty(slots + k * step);
   }

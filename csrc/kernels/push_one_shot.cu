@@ -87,9 +87,9 @@ ALLSUM_DEVICE void push_one_shot(const Args &args) {
   add_peers<K>(args, launch, inbox, tile, sum);
   absorb(epilogue, args, launch, sum);
   FOR_EACH(p, K::kDepth) {
-    for_each_rank<K, Route<K>::kTargets>(peers_for<K>(args, tile, p), [&](uint32_t k) {
-      make_empty(inbox + p * inbox_pitch<K>(args) + k * kWarp);
-    });
+    for_each_rank<K, Route<K>::kTargets>(
+        peers_for<K>(args, unless_failed(launch, tile), p),
+        [&](uint32_t k) { make_empty(inbox + p * inbox_pitch<K>(args) + k * kWarp); });
   }
   emit_and_end<K>(epilogue, args, launch, sum);
 }

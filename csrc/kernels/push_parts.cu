@@ -71,7 +71,7 @@ template <class K, int Count>
 ALLSUM_DEVICE void receive_exact(const Args &args, Launch &launch, Packet (&packets)[Count],
                                  Packet *slots, uint32_t wanted) {
   receive(args, launch, packets, slots, kWarp, wanted);
-  empty_slots<Count>(slots, kWarp, wanted);
+  empty_slots<Count>(launch, slots, kWarp, wanted);
   if (!any_needs_note<K>(packets)) return;
   uint32_t escaped = 0;
   FOR_EACH(k, Count) escaped |= needs_note<K>(packets[k]) ? 1U << k : 0;

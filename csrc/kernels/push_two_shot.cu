@@ -103,7 +103,7 @@ ALLSUM_DEVICE void push_two_shot(const Args &args) {
       args.control, route.inbox + buffer_shift(args, launch) + args.rank * ALLSUM_SLICE_BYTES);
   receive(args, launch, sum, results, inbox_pitch<K>(args), route.sent);
   absorb(epilogue, args, launch, sum);
-  empty_slots<K::kDepth>(results, inbox_pitch<K>(args), route.sent);
+  empty_slots<K::kDepth>(launch, results, inbox_pitch<K>(args), route.sent);
   emit_and_end<K>(epilogue, args, launch, sum);
 }
 

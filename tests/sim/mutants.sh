@@ -121,13 +121,16 @@ mutant 'every communicator triggers early' footprint.eight_communicators_that_wa
 plant comm/launch.c 'if (!comm->footprint.may' 'if (!ON && !comm->footprint.may'
 
 mutant 'one call fills the launch queue' neighbours.one_thread_may_make_a_call_of_very_many_launches
-plant comm/enqueue.c 'return comm->shares_process' 'return !ON && comm->shares_process'
+plant comm/long_call.c 'return comm->shares_process' 'return !ON && comm->shares_process'
 
 # ---- Lifetimes -----------------------------------------------------------------------------------
 
 mutant 'destroy cuts calls short' lifetime.destroy_lets_queued_calls_finish
 plant comm/destroy.c 'comm->phase = ALLSUM_CLOSING;' \
   'comm->phase = ALLSUM_CLOSING; if (ON) allsum_board_raise_alarm(&comm->board, comm->rank, ALLSUM_ALARM_ABORT);'
+
+mutant 'an outdated graph runs' lifetime.a_replay_after_destroy_gives_nan_and_fails_the_successor
+plant ipc/local_state.c 'given->page->generation++;' 'if (!ON) given->page->generation++;'
 
 mutant 'destroy frees what a graph uses' lifetime.a_replay_after_destroy_gives_nan_and_fails_the_successor
 plant comm/destroy.c '&& !comm->order.captures;' '&& (ON || !comm->order.captures);'
