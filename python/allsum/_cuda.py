@@ -1,4 +1,4 @@
-"""Turns the library's raw pointers and streams into PyTorch's."""
+"""What the package needs of torch.cuda, mostly to wrap the library's pointers and streams."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,17 @@ import torch
 
 def current_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def is_idle(device: torch.device) -> bool:
+    """Whether this thread is on the default stream, which cannot be captured, and that is empty."""
+    if not torch.cuda.is_initialized():
+        return True
+    default = torch.cuda.default_stream(device)
+    try:
+        return torch.cuda.current_stream() == default and bool(default.query())
+    except RuntimeError:  # an earlier kernel has failed, which the program's next call reports
+        return False
 
 
 def bytes_at(address: int, count: int, device: torch.device) -> torch.Tensor:

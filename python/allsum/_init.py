@@ -1,105 +1,144 @@
 """Makes a communicator from a torch.distributed group."""
 
 import ctypes
+import numbers
 import os
 import secrets
 import socket
-from typing import Any, Literal, TypeVar
+import sys
+from datetime import timedelta
 
+import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
 
-from allsum import _cuda
+from allsum import _cuda, _reclaim
 from allsum._communicator import Communicator, communicators
-from allsum._library import Config, Error, SumNodes, describe, native
+from allsum._exchange import gather_text
+from allsum._library import CALLER_ORDERS_GRAPHS, Config, Error, SumNodes, describe, native
 from allsum._nodes import NodeLink
 
-_TRANSPORTS = {None: 0, "peer": 1, "host": 2}
-_T = TypeVar("_T")
+_TRANSPORTS = ("auto", "peer", "host")
 
-
-def _gather(value: _T, group: dist.ProcessGroup) -> list[_T]:
-    values: list[Any] = [None] * group.size()
-    dist.all_gather_object(values, value, group)
-    return values
+_used_names: set[str] = set()
 
 
 def _agree(problem: str | None, group: dist.ProcessGroup) -> None:
-    for rank, text in enumerate(_gather(problem, group)):
+    for rank, text in enumerate(gather_text(problem or "", group, _cuda.current_device())):
         if text:
             raise Error(f"rank {rank} of the group: {text}")
 
 
-def _find_problem(name: str, transport: str | None, limits: dict[str, float]) -> str | None:
-    if not name or "\0" in name:
-        return f"name is {name!r}; it must be a text with no NUL"
+def _process_group(group: object) -> dist.ProcessGroup:
+    if isinstance(group, DeviceMesh):
+        if group.ndim != 1:
+            raise ValueError(f"the mesh has {group.ndim} dimensions; pass one, such as mesh['tp']")
+        group = group.get_group()
+    if group is None:
+        group = dist.distributed_c10d._get_default_group()
+    if not isinstance(group, dist.ProcessGroup):
+        raise ValueError(f"group is {group!r}, not a process group that this rank belongs to")
+    return group
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str) or not name or b"\0" in name.encode():
+        raise ValueError(f"name is {name!r}; it must be a text with no NUL")
     if name in communicators:
-        return f"a communicator is named '{name}' already; destroy it, or pass another name"
-    if transport not in _TRANSPORTS:
-        return f"transport is {transport!r}, not 'peer', 'host' or None"
-    for setting, value in limits.items():
-        if not 0 <= value < (2**63 if setting == "workspace_bytes" else 2**31):
-            return f"{setting} is {value}, which is out of range"
-    return None
+        raise ValueError(
+            f"a communicator is named '{name}' already; destroy it, or pass another name"
+        )
 
 
-def _milliseconds(seconds: float) -> int:
+def _number(setting: str, value: object, limit: int) -> float:
+    if value is None:
+        return 0
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
+        raise ValueError(f"{setting} is {value!r}, not a number from 0 to {limit - 1}")
+    return float(value)
+
+
+def _whole_number(setting: str, value: object, limit: int) -> int:
+    number = _number(setting, value, limit)
+    return max(round(number), 1) if number else 0
+
+
+def _milliseconds(setting: str, time: object) -> int:
+    seconds = _number(setting, time.total_seconds() if isinstance(time, timedelta) else time, 2**31)
     return max(round(seconds * 1000), 1) if seconds else 0
+
+
+def _transport(transport: object) -> int:
+    word = "auto" if transport is None else str(transport).strip().lower()
+    if word not in _TRANSPORTS:
+        raise ValueError(f"transport is {transport!r}, not 'auto', 'peer' or 'host'")
+    return _TRANSPORTS.index(word)
+
+
+def _drop_stale_captures(name: str) -> None:
+    """Compiled code finds a communicator by name, but its CUDA graphs hold the one they captured."""
+    if name in _used_names and "torch._inductor.cudagraph_trees" in sys.modules:
+        torch.compiler.reset()
+    _used_names.add(name)
 
 
 def _find_nodes(group: dist.ProcessGroup, node: str) -> tuple[list[list[int]], bytes]:
     """Returns each node's ranks, and the path through which they meet."""
-    places = _gather((node, secrets.token_hex(8)), group)
+    texts = gather_text(f"{secrets.token_hex(8)} {node}", group, _cuda.current_device())
+    places = [text.split(" ", 1) for text in texts]
     nodes: dict[str, list[int]] = {}
-    for rank, (place, _) in enumerate(places):
+    for rank, (_, place) in enumerate(places):
         nodes.setdefault(place, []).append(rank)
     if len({len(ranks) for ranks in nodes.values()}) > 1:
         raise Error(f"every node needs the same number of ranks, but they have {nodes}")
-    return list(nodes.values()), f"/dev/shm/torch-{places[nodes[node][0]][1]}".encode()
+    first = nodes[places[group.rank()][1]][0]
+    return list(nodes.values()), f"/dev/shm/torch-{places[first][0]}".encode()
 
 
 def init(
-    group: dist.ProcessGroup | None = None,
+    group: dist.ProcessGroup | DeviceMesh | None = None,
     *,
     name: str | None = None,
     node: str | None = None,
-    workspace_bytes: int = 0,
-    max_blocks: int = 0,
-    timeout: float = 0,
-    init_timeout: float = 0,
+    workspace_bytes: float | None = 0,
+    max_blocks: int | None = 0,
+    timeout: float | timedelta | None = 0,
+    init_timeout: float | timedelta | None = 0,
     profile: str | os.PathLike[str] | None = None,
-    transport: Literal["peer", "host"] | None = None,
+    transport: str | None = None,
+    order_graphs: bool = True,
 ) -> Communicator:
     """Makes a communicator on the current CUDA device. Collective over `group`, and blocking.
 
     Operators find it by `name`, by default the group's own. Ranks with the same `node`, by default
     the host name, share a machine. The rest are fields of allsum_config, with times in seconds.
+    `order_graphs=False` is its flag ALLSUM_CALLER_ORDERS_GRAPHS.
     """
-    if group is None:
-        group = dist.distributed_c10d._get_default_group()
-    if not isinstance(group, dist.ProcessGroup):
-        raise ValueError(f"group is {group!r}, not a process group that this rank belongs to")
+    group = _process_group(group)
     name = group.group_name if name is None else name
     device = _cuda.current_device()
-    limits = {
-        "workspace_bytes": workspace_bytes,
-        "max_blocks": max_blocks,
-        "timeout": timeout,
-        "init_timeout": init_timeout,
-    }
-    _agree(_find_problem(name, transport, limits), group)
-    nodes, path = _find_nodes(group, socket.gethostname() if node is None else node)
+    problem = None
+    try:
+        _check_name(name)
+        config = Config(
+            struct_size=ctypes.sizeof(Config),
+            device=-1 if device.index is None else device.index,
+            max_blocks=_whole_number("max_blocks", max_blocks, 2**31),
+            workspace_bytes=_whole_number("workspace_bytes", workspace_bytes, 2**63),
+            timeout_ms=_milliseconds("timeout", timeout),
+            init_timeout_ms=_milliseconds("init_timeout", init_timeout),
+            profile=None if profile is None else os.fsencode(profile),
+            transport=_transport(transport),
+            flags=0 if order_graphs else CALLER_ORDERS_GRAPHS,
+        )
+    except (TypeError, ValueError, OverflowError) as error:
+        problem = str(error) or repr(error)
+    _agree(problem, group)
+    _drop_stale_captures(name)
+    _reclaim.free_pending()
+    nodes, path = _find_nodes(group, socket.gethostname() if node is None else str(node))
     neighbours = next(ranks for ranks in nodes if group.rank() in ranks)
     local_rank = neighbours.index(group.rank())
-    config = Config(
-        struct_size=ctypes.sizeof(Config),
-        device=-1 if device.index is None else device.index,
-        max_blocks=max_blocks,
-        workspace_bytes=workspace_bytes,
-        timeout_ms=_milliseconds(timeout),
-        init_timeout_ms=_milliseconds(init_timeout),
-        profile=None if profile is None else os.fsencode(profile),
-        transport=_TRANSPORTS[transport],
-    )
     handle = ctypes.c_void_p()
     sum_nodes = None
     try:

@@ -43,6 +43,8 @@ class Info(ctypes.Structure):
     )
 
 
+CALLER_ORDERS_GRAPHS = 1 << 0
+
 SumNodes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p)
 FLOAT_DTYPES = {1: torch.float16, 2: torch.bfloat16, 3: torch.float32}
 
@@ -65,9 +67,12 @@ _declare("allsum_comm_abort", c_int, c_void_p)
 _declare("allsum_comm_status", c_int, c_void_p, c_void_p)
 _declare("allsum_comm_info", c_int, c_void_p, POINTER(Info))
 _declare("allsum_mem_alloc", c_int, c_void_p, c_size_t, POINTER(c_void_p))
+_declare("allsum_mem_keep", c_int, c_void_p, c_void_p)
+_declare("allsum_mem_free", c_int, c_void_p, c_void_p)
 _declare("allsum_torch_register", c_char_p, c_void_p)
 _declare("allsum_torch_add_group", c_bool, c_char_p, c_void_p)
 _declare("allsum_torch_remove_group", None, c_char_p)
+_declare("allsum_torch_skip", None, c_char_p)
 
 
 def describe(status: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 import torch.distributed as dist
 
-from allsum import _cuda
+from allsum import _cuda, _exchange, _reclaim
 from allsum._library import FLOAT_DTYPES
 
 
@@ -27,7 +27,7 @@ class NodeLink:
     def __call__(self, _user: None, address: int, count: int, code: int, stream: int | None) -> int:
         try:
             dtype = FLOAT_DTYPES[code]
-            with _cuda.ordered_with(stream or 0, self._device):
+            with _reclaim.postponed(), _cuda.ordered_with(stream or 0, self._device):
                 self._sum(_cuda.bytes_at(address, count * dtype.itemsize, self._device), dtype)
         except BaseException:  # nothing can be raised through the C library
             logging.getLogger("allsum").exception("the sum between nodes failed")
@@ -35,9 +35,7 @@ class NodeLink:
         return 0
 
     def _sum(self, shard: torch.Tensor, dtype: torch.dtype) -> None:
-        sent = shard.repeat(len(self._peers), 1)
-        received = torch.empty_like(sent)
         rows = [int(rank in self._peers) for rank in range(self._group.size())]
-        dist.all_to_all_single(received, sent, rows, rows, self._group)
+        received = _exchange.swap_rows(shard.repeat(len(self._peers), 1), rows, self._group)
         first, *others = received.view(dtype).float()
         shard.view(dtype).copy_(sum(others, first))

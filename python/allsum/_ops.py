@@ -3,20 +3,28 @@
 Each operator has two forms. NAME_out writes into given tensors, and its kernel is C. NAME allocates
 its outputs and calls that. Compilers keep the order of functional operators only, so they are told
 to trace NAME_out as NAME followed by a copy.
+
+Tracing makes no call, so it can skip none. A refusal under torch.compile is therefore put into the
+graph as the operator `refuse`, which raises, and so skips the call, when the graph runs.
 """
 
+import inspect
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._guards import CompileContext
 from torch._library.effects import EffectType
 from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import is_fake
 
 from allsum import _library, _outputs
 from allsum._options import ZERO_COPY_OUTPUT
+from allsum._skip import group_argument, skip_on_dispatch_error, skips_on_error
+from allsum._traced_checks import find_misfit, find_stray_tensor, refuse_control_flow
 
 NO_GRADIENT = "allsum has no gradients; use torch.no_grad() or torch.inference_mode()"
 
@@ -41,37 +49,123 @@ _Given = Any  # a named tuple, whose fields are those of a schema
 
 _definitions = torch.library.Library("allsum", "DEF")
 functional_ops: list[OpOverload] = []
+
+# What the methods call eagerly, which spares them the operators' layers of Python.
 functional_kernels: dict[str, Callable[..., Any]] = {}
-
-
-def _refuse_backward(*_: object) -> NoReturn:
-    raise RuntimeError(NO_GRADIENT)
+out_kernels: dict[str, Callable[..., None]] = {}
 
 
 def _define(schema: str) -> OpOverload:
     name = _definitions.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op: OpOverload = getattr(torch.ops.allsum, name).default
+    skip_on_dispatch_error(op)
     return op
+
+
+def _unwrapped(op: OpOverload) -> Callable[..., None]:
+    """The dispatcher's own entry, for callers that skip on errors themselves."""
+    entry: Callable[..., None] = inspect.unwrap(op._op)
+    return entry
+
+
+def _keep_in_order(op: OpOverload) -> None:
+    _definitions._register_effectful_op(op.name(), EffectType.ORDERED)
+    functional_ops.append(op)
+
+
+def _define_refuse() -> OpOverload:
+    op = _define("refuse(Tensor like, str group, str why) -> Tensor")
+
+    def real(_like: Tensor, _group: str, why: str) -> NoReturn:
+        raise RuntimeError(why)
+
+    def fake(like: Tensor, _group: str, why: str) -> Tensor:
+        if CompileContext.try_get() is None or torch.compiler.is_exporting():
+            raise RuntimeError(why)  # no peer is waiting for this graph
+        return like.new_empty(())
+
+    for device in ("CUDA", "CPU"):
+        _definitions.impl(op, real, device)
+    torch.library.register_fake(op, fake, lib=_definitions)
+    _keep_in_order(op)
+    return op
+
+
+_refuse_op = _define_refuse()
+
+
+def refuse(like: Tensor, group: str, why: str) -> Tensor:
+    """Raises now, or under torch.compile when the graph runs. Then it returns a scalar."""
+    if not torch.compiler.is_dynamo_compiling() and not is_fake(like):
+        raise RuntimeError(why)
+    result: Tensor = _refuse_op(like.detach(), group, why)
+    return result
+
+
+def _note_inputs(ctx: Any, inputs: tuple[object, ...], output: object) -> None:  # noqa: ANN401
+    ctx.layouts = [(x.shape, x.dtype) if isinstance(x, Tensor) else None for x in inputs]
+
+
+def _refuse_backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+    """torch.compile traces this before the forward call runs, whether or not it is ever used."""
+    scalar = refuse(gradients[0], "", NO_GRADIENT)  # no group: the forward call has been made
+    return tuple(
+        scalar.to(layout[1]).expand(layout[0]) if is_needed else None
+        for is_needed, layout in zip(ctx.needs_input_grad, ctx.layouts, strict=False)
+    )
 
 
 def _implement(
     op: OpOverload,
     out_op: OpOverload,
     *,
-    fake: Callable[..., object],
+    fake: Callable[..., Any],
     real: Callable[..., object],
-    traced_out: Callable[..., None],
+    output_count: int = 1,
+    has_parts: bool = False,
 ) -> None:
+    def checked_fake(*arguments: Any) -> object:  # noqa: ANN401
+        refuse_control_flow()
+        if not is_fake(arguments[0]) and (problem := find_stray_tensor(op, arguments)):
+            raise RuntimeError(problem)
+        return fake(*arguments)
+
+    def traced_out(*arguments: Any) -> None:  # noqa: ANN401
+        outputs, rest = arguments[:output_count], arguments[output_count:]
+        input, group = rest[:2]
+        problem = find_stray_tensor(out_op, arguments)
+        for index, output, result in _pair(outputs, fake(*rest)):
+            like = input if has_parts else result
+            problem = problem or find_misfit(output, result, like, as_bits=index >= 2)
+        if problem:
+            tensors = [item for item in arguments if isinstance(item, Tensor)]
+            refuse(next((item for item in tensors if not item.is_meta), input), group, problem)
+            return
+        keep = {"keep_output": outputs[0] is not None} if output_count > 1 else {}
+        for _, output, result in _pair(outputs, op(*rest, **keep)):
+            value = result if result.dtype == output.dtype else result.view(output.dtype)
+            output.copy_(value.reshape(output.shape))
+
     for device in ("CUDA", "CPU"):
-        _definitions.impl(op, real, device)
-    torch.library.register_fake(op, fake, lib=_definitions)
-    torch.library.register_autograd(op, _refuse_backward, lib=_definitions)
-    _definitions._register_effectful_op(op.name(), EffectType.ORDERED)
-    functional_ops.append(op)
+        _definitions.impl(op, skips_on_error(group_argument)(real), device)
+    torch.library.register_fake(op, checked_fake, lib=_definitions)
+    torch.library.register_autograd(
+        op, _refuse_backward, setup_context=_note_inputs, lib=_definitions
+    )
+    _keep_in_order(op)
     functional_kernels[op.overloadpacket.__name__] = real
 
     _definitions.impl(out_op, traced_out, "CompositeImplicitAutograd")
     torch.fx.node.has_side_effect(out_op)
+    out_kernels[op.overloadpacket.__name__] = _unwrapped(out_op)
+
+
+def _pair(
+    outputs: Sequence[Tensor | None], results: Tensor | tuple[Tensor, ...]
+) -> list[tuple[int, Tensor, Tensor]]:
+    """Each output that is to be stored, with its place and its result."""
+    results = results if isinstance(results, tuple) else (results,)
+    return [(i, output, results[i]) for i, output in enumerate(outputs) if output is not None]
 
 
 def _completer(op: OpOverload) -> Callable[..., _Given]:
@@ -90,6 +184,7 @@ def _define_collective(
     arguments = _COLLECTIVE.format(count)
     op = _define(f"{name}({arguments}) -> Tensor")
     out_op = _define(f"{name}_out(Tensor(a!) output, {arguments}) -> ()")
+    launch = _unwrapped(out_op)
 
     def fake(input: Tensor, _group: str, size: int = 0, *_: object) -> Tensor:
         return allocate(input, size)
@@ -105,44 +200,33 @@ def _define_collective(
         output = allocate(input, size)
         if only_root_receives:
             output.zero_()
-        out_op(output, input, group, size, reduction, root, options & ~ZERO_COPY_OUTPUT)
+        launch(output, input, group, size, reduction, root, options & ~ZERO_COPY_OUTPUT)
         return output
 
-    def traced_out(output: Tensor, *rest: object) -> None:
-        _store(output, op(*rest))
-
-    _implement(op, out_op, fake=fake, real=real, traced_out=traced_out)
-
-
-def _store(target: Tensor, value: Tensor, *, as_bits: bool = False) -> None:
-    if as_bits and target.element_size() == value.element_size():
-        value = value.view(target.dtype)
-    if target.dtype != value.dtype:
-        raise TypeError(f"an output is {target.dtype}, but must be {value.dtype}")
-    target.copy_(value.reshape(target.shape))
+    has_parts = allocate in (_outputs.one_part, _outputs.all_parts)
+    _implement(op, out_op, fake=fake, real=real, has_parts=has_parts)
 
 
 def _define_barrier() -> None:
     # The tensor tells the dispatcher and the compiler which device the call is on.
     op = _define("barrier(Tensor like, str group) -> Tensor")
     out_op = _define("barrier_out(Tensor like, str group) -> ()")
+    launch = _unwrapped(out_op)
 
     def fake(like: Tensor, _group: str) -> Tensor:
         return like.new_empty(0)
 
     def real(like: Tensor, group: str) -> Tensor:
-        out_op(like, group)
+        launch(like, group)
         return fake(like, group)
 
-    def traced_out(like: Tensor, group: str) -> None:
-        op(like, group)
-
-    _implement(op, out_op, fake=fake, real=real, traced_out=traced_out)
+    _implement(op, out_op, fake=fake, real=real, output_count=0)
 
 
 def _define_moe() -> None:
     op = _define(f"moe_all_reduce({_MOE}) -> Tensor")
     out_op = _define(f"moe_all_reduce_out(Tensor(a!) output, {_MOE}) -> ()")
+    launch = _unwrapped(out_op)
     complete = _completer(op)
 
     def fake(input: Tensor, *rest: object) -> Tensor:
@@ -151,19 +235,14 @@ def _define_moe() -> None:
 
     def real(input: Tensor, *rest: object) -> Tensor:
         output = fake(input, *rest)
-        out_op(output, input, *rest)
+        launch(output, input, *rest)
         return output
 
-    def traced_out(output: Tensor, *rest: object) -> None:
-        _store(output, op(*rest))
-
-    _implement(op, out_op, fake=fake, real=real, traced_out=traced_out)
+    _implement(op, out_op, fake=fake, real=real)
 
 
 def _allocate_normed(given: _Given, *, scatters: bool) -> tuple[Tensor, ...]:
     input, residual, format = given.input, given.residual, given.format
-    if residual is None and (scatters or given.sharded):
-        raise ValueError("residual is None, but a sharded call takes its owned rows from it")
     if residual is not None and (scatters or not given.sharded):
         shape = residual.shape
     elif given.top_k:
@@ -181,6 +260,7 @@ def _allocate_normed(given: _Given, *, scatters: bool) -> tuple[Tensor, ...]:
 def _define_norm(name: str, *, scatters: bool) -> None:
     op = _define(f"{name}({_NORM}, bool keep_output=True) -> (Tensor, Tensor, Tensor, Tensor)")
     out_op = _define(f"{name}_out({_NORM_OUTPUTS}, {_NORM}) -> ()")
+    launch = _unwrapped(out_op)
     complete = _completer(op)
     allocate = partial(_allocate_normed, scatters=scatters)
 
@@ -189,20 +269,17 @@ def _define_norm(name: str, *, scatters: bool) -> None:
 
     def real(*arguments: object) -> tuple[Tensor, ...]:
         given = complete(*arguments)
+        if given.residual is None and (scatters or given.sharded):
+            raise ValueError("residual is None, but a sharded call takes its owned rows from it")
         output, residual, codes, scales = results = allocate(given)
+        if given.layout == "column_major" and scales.dtype == torch.int32:
+            _outputs.clear_spare_rows(scales)
         *rest, keep_output = given
         quantised = (None, None) if given.format == "none" else (codes, scales)
-        out_op(output if keep_output else None, residual, *quantised, *rest)
+        launch(output if keep_output else None, residual, *quantised, *rest)
         return results
 
-    def traced_out(*arguments: Tensor | None) -> None:
-        output, residual, codes, scales, *rest = arguments
-        results = op(*rest, keep_output=output is not None)
-        for index, target in enumerate((output, residual, codes, scales)):
-            if target is not None:
-                _store(target, results[index], as_bits=index >= 2)
-
-    _implement(op, out_op, fake=fake, real=real, traced_out=traced_out)
+    _implement(op, out_op, fake=fake, real=real, output_count=4)
 
 
 _define_collective("all_reduce", _outputs.same)

@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 from torch import Tensor
+from torch.distributed import ReduceOp
 
-Op = Literal["sum", "product", "min", "max", "avg"]
+Op = Literal["sum", "product", "min", "max", "avg"] | ReduceOp | ReduceOp.RedOpType
 Format = Literal["fp8_static", "fp8_per_token", "fp8_per_group", "fp8_per_group_ue8m0", "nvfp4"]
 Layout = Literal["row_major", "column_major", "swizzled_128x4"]
 
@@ -21,6 +22,17 @@ PULL = 1 << 9
 COPY_ENGINE = 1 << 10
 COMPRESS_FP8 = 1 << 12
 COMPRESS_BF16 = 1 << 13
+
+OPS = ("sum", "product", "min", "max", "avg")
+
+
+def name_of(op: Op) -> str:
+    """The operators take a name, and refuse one that is not in OPS."""
+    if isinstance(op, str):
+        return op
+    kind = getattr(op, "op", op)  # a ReduceOp wraps the constant
+    # Dynamo can guard on the name, but neither on == nor on `is`.
+    return str(getattr(kind, "name", kind)).lower()
 
 
 class Quant(NamedTuple):

@@ -1,4 +1,7 @@
-"""Allocates the outputs of each operator, for real tensors and for the compiler's fake ones."""
+"""Allocates the outputs of each operator, for real tensors and for the compiler's fake ones.
+
+Bad arguments get some output too. The kernel refuses them when the call runs, compiled or not.
+"""
 
 from collections.abc import Sequence
 
@@ -24,10 +27,8 @@ def all_parts(input: Tensor, size: int) -> Tensor:
 
 
 def one_part(input: Tensor, size: int) -> Tensor:
-    if size < 1:
-        raise ValueError(f"size is {size}; it must be the number of ranks")
     first, *rest = input.shape or (1,)
-    return input.new_empty(first // size, *rest)
+    return input.new_empty(first // max(size, 1), *rest)
 
 
 def all_rows(input: Tensor, tokens: int) -> Tensor:
@@ -36,10 +37,8 @@ def all_rows(input: Tensor, tokens: int) -> Tensor:
 
 def combined(input: Tensor, top_k: int, indices: Tensor | None) -> tuple[int, int]:
     """The shape of a mixture of experts once it is combined."""
-    if top_k < 1:
-        raise ValueError(f"top_k is {top_k}; it must be at least 1")
     terms = _rows(input.shape) if indices is None else indices.numel()
-    return terms // top_k, input.size(-1)
+    return terms // max(top_k, 1), input.size(-1)
 
 
 def _rows(shape: Sequence[int]) -> int:
@@ -63,13 +62,25 @@ def byte_scales_shape(rows: int, groups: int, layout: str) -> tuple[int, int]:
     return rows, groups
 
 
+def clear_spare_rows(words: Tensor) -> None:
+    """Zeroes the gaps between columns of packed scales that are padded to 4 rows, as GEMMs load them.
+
+    The last column has no gap, since the tensor's memory may end with its last row.
+    """
+    if words.dim() == 2:
+        rows, columns = words.shape
+        pitch = _round_up(rows, 4)
+        if rows < pitch and columns > 1 and words.stride() == (1, pitch):
+            first = words.storage_offset() + rows
+            words.as_strided((pitch - rows, columns - 1), (1, pitch), first).zero_()
+
+
 def scales(input: Tensor, shape: Sequence[int], format: str, layout: str, group: int) -> Tensor:
     if format in ("none", "fp8_static"):
         return input.new_empty(0)
     if format == "fp8_per_token":
         return input.new_empty(*shape[:-1], 1, dtype=torch.float32)
     rows = _rows(shape)
-    # The kernel refuses a bad group size, with a better message than a division by zero.
     groups = shape[-1] // (_NVFP4_GROUP if format == "nvfp4" else max(group, 1))
     if format == "fp8_per_group":
         strides = (1, rows) if layout == "column_major" else (groups, 1)

@@ -10,6 +10,7 @@ from torch._guards import detect_fake_mode
 from torch.fx import Node
 
 from allsum._communicator import Communicator, communicators
+from allsum._options import OPS
 from allsum._patterns import ASSERTION, FLOATS, Fusion, find_fusions, users, value
 
 _c10d = torch.ops._c10d_functional
@@ -20,7 +21,6 @@ _REPLACEMENTS: dict[object, Callable[..., object]] = {
     _c10d.reduce_scatter_tensor.default: torch.ops.allsum.reduce_scatter.default,
 }
 _REDUCIBLE = (*FLOATS, torch.int32, torch.int64)
-_OPS = ("sum", "product", "min", "max", "avg")
 
 
 def _arguments(node: Node) -> dict[str, Any]:
@@ -29,16 +29,21 @@ def _arguments(node: Node) -> dict[str, Any]:
     return dict(zip(names, node.args, strict=False)) | dict(node.kwargs)
 
 
+def candidates() -> list[Communicator]:
+    """The communicators whose group still exists."""
+    return [comm for comm in list(communicators.values()) if comm._has_group()]
+
+
 def _find_communicator(collective: Node) -> Communicator | None:
     """The first one of the collective's group, if it can run the call."""
     given = _arguments(collective)
     tensor = value(given["input"])
     op = given.get("reduce_op")
-    if op is not None and (op not in _OPS or tensor.dtype not in _REDUCIBLE):
+    if op is not None and (op not in OPS or tensor.dtype not in _REDUCIBLE):
         return None
     sums_floats = collective.target is _c10d.all_reduce.default and op == "sum"
     sums_floats = sums_floats and tensor.dtype in FLOATS
-    for comm in communicators.values():
+    for comm in candidates():
         if comm.group_name == given["group_name"] and comm.device == tensor.device:
             return comm if comm.nodes == 1 or sums_floats else None
     return None

@@ -1,13 +1,13 @@
 """The all-reduce calls of flashinfer.comm, run by allsum. docs/pytorch.md lists the differences."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from allsum import _outputs
+from allsum import _group_quant, _outputs, _reclaim
 from allsum._communicator import Communicator
 from allsum._init import init
 from allsum._options import (
@@ -23,6 +23,7 @@ from allsum._options import (
     Normed,
     Quant,
 )
+from allsum._skip import mark_counted, skips_on_error
 
 __all__ = [
     "AllReduceFusionOp",
@@ -31,6 +32,7 @@ __all__ = [
     "AllReduceStrategyConfig",
     "AllReduceStrategyType",
     "QuantizationSFLayout",
+    "TRTLLMAllReduceFusionWorkspace",
     "allreduce_fusion",
     "create_allreduce_fusion_workspace",
     "trtllm_create_ipc_workspace_for_all_reduce",
@@ -104,6 +106,7 @@ def _required(name: str, tensor: Tensor | None) -> Tensor:
 # ---- trtllm_custom_all_reduce --------------------------------------------------------------------
 
 _IPC_BUFFERS = 7
+_ipc_keys = itertools.count(1 << 32)  # never reused, so that a stale workspace finds no successor
 _ipc_workspaces: dict[int, Communicator] = {}
 
 _STRATEGIES = {
@@ -128,8 +131,9 @@ def trtllm_create_ipc_workspace_for_all_reduce(
 ) -> list[list[int]]:
     """Where FlashInfer returns addresses, each entry is a key to the communicator."""
     comm = _join(group, rank, tp_size)
-    _ipc_workspaces[id(comm)] = comm
-    return [[id(comm)] * tp_size for _ in range(_IPC_BUFFERS)]
+    key = next(_ipc_keys)
+    _ipc_workspaces[key] = comm
+    return [[key] * tp_size for _ in range(_IPC_BUFFERS)]
 
 
 def _ipc_workspace(key: int) -> Communicator:
@@ -143,15 +147,15 @@ def trtllm_destroy_ipc_workspace_for_all_reduce(
 ) -> None:
     comm = _ipc_workspaces.pop(workspace[0][0], None)
     if comm is not None:
-        _finish(comm)
+        comm.destroy()
 
 
-def _finish(comm: Communicator) -> None:
-    """FlashInfer's callers do not synchronise before they destroy a workspace."""
-    torch.get_device_module(comm.device).synchronize(comm.device)
-    comm.destroy()
+def _find_ipc_name(*args: Any, **kwargs: Any) -> str:  # noqa: ANN401
+    pointers = args[10] if len(args) > 10 else kwargs["peer_comm_buffer_ptrs"]
+    return _ipc_workspace(int(pointers[0])).name
 
 
+@skips_on_error(_find_ipc_name)
 def trtllm_custom_all_reduce(
     inp: Tensor,
     out: Tensor,
@@ -216,6 +220,8 @@ def trtllm_custom_all_reduce(
 
 
 class AllReduceFusionWorkspace:
+    """Lets allreduce_fusion use a communicator that something else keeps."""
+
     backend = "allsum"
 
     def __init__(self, comm: Communicator) -> None:
@@ -235,7 +241,24 @@ class AllReduceFusionWorkspace:
         return tp_size == self.world_size
 
     def destroy(self) -> None:
-        _finish(self.comm)
+        self.comm.destroy()
+
+
+class TRTLLMAllReduceFusionWorkspace(AllReduceFusionWorkspace):
+    """Has a communicator of its own, which is destroyed when the workspace is dropped."""
+
+    def __init__(
+        self,
+        tp_size: int | None,
+        tp_rank: int | None,
+        max_token_num: int | None,
+        hidden_dim: int | None,
+        dtype: torch.dtype | None = torch.float16,
+        comm_backend: object = None,
+        group: dist.ProcessGroup | None = None,
+    ) -> None:
+        super().__init__(_join(group, tp_rank, tp_size))
+        _reclaim.when_unreachable(self, self.comm.device, self.comm.destroy)
 
 
 def create_allreduce_fusion_workspace(
@@ -253,7 +276,9 @@ def create_allreduce_fusion_workspace(
     """The ranks meet through `group`. One workspace serves every shape, dtype and pattern."""
     if backend not in ("auto", "trtllm", "mnnvl", "specialized"):
         raise ValueError(f"backend is {backend!r}, not 'auto', 'trtllm', 'mnnvl' or 'specialized'")
-    return AllReduceFusionWorkspace(_join(group, rank, world_size))
+    return TRTLLMAllReduceFusionWorkspace(
+        world_size, rank, max_token_num, hidden_dim, dtype, comm_backend, group
+    )
 
 
 class _Pattern(NamedTuple):
@@ -300,6 +325,25 @@ def _bytes_of(name: str, tensor: Tensor | None, shape: tuple[int, int]) -> Tenso
     return tensor.view(-1).view(torch.uint8)[:count].view(shape)
 
 
+def _check_packed_scales(rows: Tensor, group: int, scales: Tensor) -> None:
+    tokens, hidden = rows.shape
+    if group < 1 or hidden % group:
+        raise ValueError(f"block_quant_group_size is {group or None}; it must divide {hidden}")
+    shape = (tokens, (hidden // group + 3) // 4)
+    if scales.shape != shape or scales.element_size() != 4 or scales.device != rows.device:
+        raise ValueError(
+            f"scale_out must have the shape {shape}, 4-byte elements and input's device"
+        )
+
+
+def _quantise_after_call(rows: Tensor, group: int, codes: Tensor, scales: Tensor) -> None:
+    try:
+        _group_quant.quantise(rows.reshape(codes.shape), group, codes, scales)
+    except BaseException as error:
+        mark_counted(error)
+        raise
+
+
 def _quantisation(
     pattern: int,
     format: Format,
@@ -320,9 +364,11 @@ def _quantisation(
     if format == "fp8_per_token":
         return Quant(format), _required("scale_out", scale_out)
     if format != "nvfp4" and pattern not in _MXFP8:
-        if group_size is None:
-            raise ValueError("block_quant_group_size is None, but this pattern needs it")
-        return Quant(format, "column_major", group_size), _required("scale_out", scale_out)
+        scale_out = _required("scale_out", scale_out)
+        _check_packed_scales(rows, group_size or 0, scale_out)
+        if not torch.compiler.is_compiling():  # a compiler keeps no bytes outside a tensor
+            _outputs.clear_spare_rows(scale_out)
+        return Quant(format, "column_major", group_size or 0), scale_out
     if layout_code not in _LAYOUTS:
         raise ValueError(f"layout_code is {layout_code}, not SWIZZLED_128x4 or LINEAR")
     layout = _LAYOUTS[layout_code]
@@ -333,6 +379,12 @@ def _quantisation(
     return quant, _bytes_of("scale_out", scale_out, shape)
 
 
+def _find_fusion_name(*args: object, **kwargs: object) -> str:
+    given = (*args, *kwargs.values())
+    return next(item.comm.name for item in given if isinstance(item, AllReduceFusionWorkspace))
+
+
+@skips_on_error(_find_fusion_name)
 def allreduce_fusion(
     input: Tensor,
     workspace: AllReduceFusionWorkspace,
@@ -400,17 +452,25 @@ def allreduce_fusion(
         )
         row_bytes = rows.size(1) // 2 if format == "nvfp4" else rows.size(1)
         codes = _bytes_of("quant_out", quant_out, (rows.size(0), row_bytes))
-    if stores_norm and norm_out is None:
+        if codes.device != rows.device:
+            raise ValueError(f"quant_out is on {codes.device}, not on {rows.device}")
+    lacks_kernel = quant is not None and quant.group_size not in (0, *_group_quant.KERNEL_GROUPS)
+    if not stores_norm:
+        norm_out = None
+    if norm_out is None and (stores_norm or lacks_kernel):
         norm_out = residual.new_empty(residual.shape)
+    quantised = (None, None) if lacks_kernel else (codes, scales)
     workspace.comm.all_reduce_norm(
         input,
         residual,
         _required("rms_gamma", rms_gamma),
         rms_eps,
         weight_offset=weight_bias,
-        quant=quant,
+        quant=None if lacks_kernel else quant,
         experts=experts,
-        out=Normed(norm_out if stores_norm else None, residual_out, codes, scales),
+        out=Normed(norm_out, residual_out, *quantised),
         options=options,
     )
+    if lacks_kernel:
+        _quantise_after_call(norm_out, quant.group_size, codes, scales)  # type: ignore[arg-type,union-attr]
     return _required("the result", norm_out if format is None else quant_out)

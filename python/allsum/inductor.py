@@ -11,9 +11,8 @@ from torch._inductor.lowering import register_lowering
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
-from allsum._communicator import communicators
 from allsum._ops import functional_ops
-from allsum._rewrite import rewrite_graph
+from allsum._rewrite import candidates, rewrite_graph
 
 __all__ = ["options"]
 
@@ -27,7 +26,7 @@ class _Rewrite(CustomGraphPass):
 
     def uuid(self) -> bytes:
         """Keys Inductor's cache, so it covers all that the result depends on."""
-        groups = [(c.name, c.group_name, c.size, c.nodes, c.device) for c in communicators.values()]
+        groups = [(c.name, c.group_name, c.size, c.nodes, c.device) for c in candidates()]
         sources = tuple(sorted(str(path) for path in Path(__file__).parent.glob("*.py")))
         return get_hash_for_files(sources, extra=repr((self._fuse, groups)))
 

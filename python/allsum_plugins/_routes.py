@@ -11,6 +11,7 @@ from typing import NamedTuple
 import allsum
 import torch
 import torch.distributed as dist
+from allsum._skip import skips_on_error
 from torch import Tensor
 
 _MOST_RANKS = 16
@@ -30,6 +31,10 @@ class Route(NamedTuple):
             and tensor.device == self.comm.device
             and 0 < tensor.numel() * tensor.element_size() <= self.most_bytes
         )
+
+    @skips_on_error(lambda self, *_, **__: self.comm.name)
+    def sum(self, tensor: Tensor) -> Tensor:
+        return self.comm.all_reduce(tensor, out=torch.empty_like(tensor), options=allsum.PDL)
 
 
 routes: dict[dist.ProcessGroup, Route] = {}

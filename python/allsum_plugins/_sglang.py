@@ -23,11 +23,9 @@ _log = logging.getLogger("sglang.allsum")
 _SERVED_GROUPS = ("tp", "attention_tp", "moe_tp", "moe_ep")
 
 
-def _find_obstacle(group: GroupCoordinator, kind: str) -> str | None:
+def _find_obstacle(group: GroupCoordinator) -> str | None:
     if get_parallel().pp_size > 1:
         return PIPELINED
-    if get_parallel().attn_dp_enabled and kind != "attention_tp":
-        return "under data-parallel attention its ranks may replay different graphs"
     if get_server_args().cuda_graph_persistence in ("save", "load"):
         return "a saved graph would outlive allsum's memory"
     return "it is elastic" if torch.distributed.get_backend(group.cpu_group) != "gloo" else None
@@ -45,7 +43,7 @@ def _init(original: Function, self: GroupCoordinator, *args: object, **kwargs: o
         self.unique_name,
         _log,
         batch_invariant=envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get(),
-        obstacle=_find_obstacle(self, kind),
+        obstacle=_find_obstacle(self),
     )
     if kind == "tp":
         _sglang_fusion.configure(self.allsum_route)
@@ -65,7 +63,7 @@ def _out_of_place(
     route: Route | None = self.allsum_route
     if route is None or not route.takes(input_):
         return original(self, input_, *method)
-    return route.comm.all_reduce(input_, out=torch.empty_like(input_), options=allsum.PDL)
+    return route.sum(input_)
 
 
 def _destroy(original: Function, self: GroupCoordinator) -> None:

@@ -5,8 +5,10 @@ from typing import cast
 import allsum
 import torch
 from allsum._communicator import communicators
+from allsum._skip import skips_on_error
 from sglang.srt.environ import envs
-from sglang.srt.runtime_context import get_exec, get_server_args
+from sglang.srt.layers.layernorm import GemmaRMSNorm
+from sglang.srt.runtime_context import get_exec, get_parallel, get_server_args
 from torch import Tensor
 
 from allsum_plugins._hooks import Function, wrap
@@ -23,7 +25,10 @@ _most_fused_tokens = 0
 
 
 def configure(route: Route | None) -> None:
-    """Deterministic inference keeps SGLang's norm: not every kind of batch reaches a fused one."""
+    """Deterministic inference keeps SGLang's norm: not every kind of batch reaches a fused one.
+
+    So does data-parallel attention, whose ranks would each decide by a batch size of their own.
+    """
     from sglang.srt.arg_groups.model_override_base import model_config_of
 
     global _most_fused_tokens
@@ -32,6 +37,7 @@ def configure(route: Route | None) -> None:
     if (
         route is not None
         and not envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get()
+        and not get_parallel().attn_dp_enabled
         and not settings.enforce_disable_flashinfer_allreduce_fusion
         and settings.flashinfer_allreduce_fusion_backend != "cutedsl"
     ):
@@ -43,12 +49,26 @@ def _fusion_applies(original: Function, batch_size: int) -> object:
     return original(batch_size) or (_most_fused_tokens > 0 and 0 < batch_size <= _most_fused_tokens)
 
 
+@skips_on_error(lambda *args: args[-1])
 def _sum_and_norm(
-    x: Tensor, residual: Tensor, weight: Tensor, eps: float, name: str
+    x: Tensor,
+    residual: Tensor,
+    addition: Tensor | None,
+    weight: Tensor,
+    weight_offset: float,
+    eps: float,
+    name: str,
 ) -> tuple[Tensor, Tensor]:
     output, new_residual = torch.empty_like(x), torch.empty_like(residual)
-    out = allsum.Normed(output, new_residual)
-    communicators[name].all_reduce_norm(x, residual, weight, eps, out=out, options=allsum.PDL)
+    communicators[name].all_reduce_norm(
+        x,
+        residual if addition is None else residual + addition,
+        weight,
+        eps,
+        weight_offset=weight_offset,
+        out=allsum.Normed(output, new_residual),
+        options=allsum.PDL,
+    )
     return output, new_residual
 
 
@@ -80,10 +100,12 @@ def _fuse(
     if residual is None or size == 1:
         return original(norm, x, residual, addition, weight, use_attn_tp_group)
     route: Route | None = group.allsum_route
-    if route is not None and route.takes(x) and _is_plain(norm, x, residual, weight):
+    # Gemma's norm passes a rounded copy of 1 + weight, which only some of SGLang's loaders refresh.
+    own_weight, offset = (norm.weight, 1.0) if isinstance(norm, GemmaRMSNorm) else (weight, 0.0)
+    if route is not None and route.takes(x) and _is_plain(norm, x, residual, own_weight):
         run = _traced if torch.compiler.is_compiling() else _sum_and_norm
-        residual = residual if addition is None else residual + addition
-        return run(x, residual, weight, cast(float, norm.variance_epsilon), route.comm.name)
+        eps = cast(float, norm.variance_epsilon)
+        return run(x, residual, addition, own_weight, offset, eps, route.comm.name)
     if get_exec().comm.flashinfer_allreduce_fusion_backend is not None:
         return original(norm, x, residual, addition, weight, use_attn_tp_group)
     return norm(group.all_reduce(x), residual.clone(), addition)  # callers keep their residual

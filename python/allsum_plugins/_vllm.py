@@ -6,7 +6,6 @@ vLLM's own backends stay as they are, for larger messages and for models that re
 import functools
 
 import allsum
-import torch
 from torch import Tensor
 from vllm import envs
 from vllm.config import get_current_vllm_config_or_none
@@ -46,7 +45,7 @@ def _all_reduce(original: Function, self: CudaCommunicator, input_: Tensor) -> o
     route = routes.get(self.cpu_group)
     if route is None or not route.takes(input_):
         return original(self, input_)
-    return route.comm.all_reduce(input_, out=torch.empty_like(input_), options=allsum.PDL)
+    return route.sum(input_)
 
 
 def _destroy(original: Function, self: CudaCommunicator) -> None:

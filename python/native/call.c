@@ -4,11 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "python/native/exports.h"
+
 enum { MOST_DIMENSIONS = 64 };
 
 void refuse(op_call *call, const char *format, ...) {
   if (call->failed) return;
   call->failed = true;
+  // allsum/_skip.py knows by this prefix that the call has taken its place.
   size_t used = (size_t)snprintf(call->why, sizeof call->why, "allsum::%s: ", call->name);
   va_list values;
   va_start(values, format);
@@ -36,10 +39,9 @@ int choice_at(op_call *call, int index, const char *name, const char *const *cho
   return 0;
 }
 
-void begin_call(op_call *call, const char *name, const char *kinds, torch_value *stack, int group) {
-  *call = (op_call){.name = name, .kinds = kinds, .stack = stack};
-  if (!find_group(text_at(call, group), &call->group)) {
-    refuse(call, "no communicator is named '%s'; allsum.init makes one", text_at(call, group));
+static void find_place(op_call *call, const char *group) {
+  if (!find_group(group, &call->group)) {
+    refuse(call, "no communicator is named '%s'; allsum.init makes one", group);
     return;
   }
   void *stream = NULL;
@@ -47,6 +49,22 @@ void begin_call(op_call *call, const char *name, const char *kinds, torch_value 
     refuse(call, "PyTorch has no current stream on cuda:%d", call->group.device);
   }
   call->stream = stream;
+}
+
+void begin_call(op_call *call, const char *name, const char *kinds, torch_value *stack, int group) {
+  *call = (op_call){.name = name, .kinds = kinds, .stack = stack};
+  find_place(call, text_at(call, group));
+}
+
+// A skip that fails leaves the communicator failed, which its next call reports.
+static void skip(const op_call *call) {
+  if (call->group.comm) (void)allsum_skip(call->group.comm, call->stream);
+}
+
+void allsum_torch_skip(const char *group) {
+  op_call call = {.name = "skip"};
+  find_place(&call, group);
+  skip(&call);
 }
 
 static void release_arguments(const op_call *call) {
@@ -62,8 +80,7 @@ static void release_arguments(const op_call *call) {
 }
 
 void end_call(op_call *call, allsum_status status) {
-  // A call that is refused here takes a number too, or the peers would pair it with the next one.
-  if (call->failed && call->group.comm) allsum_all_reduce(call->group.comm, NULL, NULL);
+  if (call->failed) skip(call);  // the library has not seen it, and skips only what it refuses
   if (status != ALLSUM_OK) refuse(call, "%s: %s", allsum_status_name(status), allsum_last_error());
   for (int i = 0; i < call->stand_in_count; i++) {
     torch_tensor *output = call->stand_ins[i].output;

@@ -1,6 +1,7 @@
 // The kernels of the collectives that fuse nothing.
 #include "python/native/kernels.h"
 #include "python/native/options.h"
+#include "python/native/shapes.h"
 
 enum { OUTPUT, INPUT, GROUP, SIZE, OP, ROOT, OPTIONS };
 #define KINDS "TTSNSNN"
@@ -40,6 +41,17 @@ static size_t find_shape(op_call *call, const op_tensor *input, extent kind, all
   return args->tokens * parts_in(call, kind);
 }
 
+static void check_shapes(op_call *call, const op_tensor *input, extent from,
+                         const op_tensor *output, extent to, size_t tokens) {
+  if (from == OWNED_ROWS) {
+    require_matrix(call, output, tokens, input->width);
+  } else if (from == to) {
+    require_shape(call, output, shape_of(input));
+  } else {
+    require_parts(call, from == ALL_PARTS ? input : output, from == ALL_PARTS ? output : input);
+  }
+}
+
 static void describe(op_call *call, action does, extent from, extent to, allsum_args *args) {
   op_tensor input = tensor_at(call, INPUT, "input");
   op_tensor output = tensor_at(call, OUTPUT, "output");
@@ -61,6 +73,7 @@ static void describe(op_call *call, action does, extent from, extent to, allsum_
   size_t input_rows = find_shape(call, &input, from, args);
   op_rows source = rows_of(call, &input, input_rows, args->hidden, READ);
   op_rows target = rows_of(call, &output, args->tokens * parts_in(call, to), args->hidden, WRITTEN);
+  check_shapes(call, &input, from, &output, to, args->tokens);
   size_t unit = input.dtype == ALLSUM_BYTE ? input.element_bytes : 1;
   args->hidden *= unit;
   args->input = source.data;

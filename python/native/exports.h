@@ -16,6 +16,9 @@ bool allsum_torch_add_group(const char *name, allsum_comm *comm);
 
 void allsum_torch_remove_group(const char *name);
 
+// allsum_skip on PyTorch's current stream. Does nothing if no communicator has that name.
+void allsum_torch_skip(const char *group);
+
 #pragma GCC visibility pop
 
 #endif  // ALLSUM_PYTHON_EXPORTS_H

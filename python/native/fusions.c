@@ -1,6 +1,7 @@
 // The kernels of the fused all-reduces.
 #include "python/native/kernels.h"
 #include "python/native/options.h"
+#include "python/native/shapes.h"
 
 // clang-format off
 enum {
@@ -54,11 +55,25 @@ static void begin_fusion(fusion *f, int input, int options) {
   f->args.input_stride = rows.stride;
 }
 
+// A tensor that has a row for each of the input's must arrange them as the input does.
+static op_rows arranged_rows(fusion *f, const op_tensor *tensor, size_t rows, size_t width,
+                             op_access access) {
+  op_rows result = rows_of(&f->call, tensor, rows, width, access);
+  if (f->args.moe || rows != f->args.tokens) {
+    require_matrix(&f->call, tensor, rows, width);
+  } else {
+    op_shape expected = shape_of(&f->input);
+    expected.width = width;
+    require_shape(&f->call, tensor, expected);
+  }
+  return result;
+}
+
 // A tensor of `rows` rows like the input's.
 static op_rows rows_at(fusion *f, int index, const char *name, size_t rows, op_access access) {
   op_tensor tensor = tensor_at(&f->call, index, name);
   require_dtype(&f->call, &tensor, &f->input);
-  return rows_of(&f->call, &tensor, rows, f->args.hidden, access);
+  return arranged_rows(f, &tensor, rows, f->args.hidden, access);
 }
 
 static void describe_output(fusion *f, int index, size_t rows) {
@@ -95,10 +110,18 @@ static void describe_experts(fusion *f, int first) {
   f->moe.flags = is_fp32_weight(f, &weights) ? ALLSUM_MOE_FP32_WEIGHTS : 0;
   f->moe.indices = vector_of(call, &indices, terms);
   f->moe.weights = vector_of(call, &weights, terms);
+  if (indices.handle) {
+    require_matrix(call, &indices, f->args.tokens, f->moe.top_k);
+    require_matrix(call, &weights, f->args.tokens, f->moe.top_k);
+  } else {
+    int64_t by_expert[] = {top_k, (int64_t)f->args.tokens};
+    require_shape(call, &f->input, (op_shape){2, by_expert, f->args.hidden});
+    require_matrix(call, &weights, f->moe.top_k, f->args.tokens);
+  }
+  f->args.moe = &f->moe;
   op_rows shared = rows_at(f, first + SHARED, "shared", f->args.tokens, READ);
   f->moe.shared = shared.data;
   f->moe.shared_stride = shared.stride;
-  f->args.moe = &f->moe;
 }
 
 static void describe_column_major_scales(fusion *f, const op_tensor *scales, size_t rows,
@@ -134,6 +157,7 @@ static void describe_scales(fusion *f, size_t rows) {
   size_t count =
       quant->layout == ALLSUM_ROW_MAJOR ? rows * groups : round_up(rows, SWIZZLE_ROWS) * padded;
   quant->scales = rows_of(&f->call, &scales, 1, count, WRITTEN).data;
+  if (quant->layout == ALLSUM_ROW_MAJOR) require_matrix(&f->call, &scales, rows, groups);
 }
 
 static void describe_quant(fusion *f, size_t rows) {
@@ -153,7 +177,7 @@ static void describe_quant(fusion *f, size_t rows) {
   quant->scale = vector_of(call, &scale, 1);
   if (codes.element_bytes != 1) refuse(call, "codes must be a tensor of one-byte elements");
   size_t row_bytes = f->args.hidden / (quant->format == ALLSUM_NVFP4 ? 2 : 1);
-  op_rows target = rows_of(call, &codes, rows, row_bytes, WRITTEN);
+  op_rows target = arranged_rows(f, &codes, rows, row_bytes, WRITTEN);
   quant->codes = target.data;
   quant->codes_stride = target.stride;
   describe_scales(f, rows);

@@ -60,7 +60,8 @@ def with_random_weights(model):
 
 
 class PluginTests:
-    """A subclass names its `engine`, and has `load_plugins`, `start` and `release_tokens`.
+    """A subclass names its `engine`, and has `load_plugins`, `start`, `release_tokens` and
+    `sum_out_of_place`.
 
     `start` makes the engine's groups, and leaves the tensor-parallel one in `self.group`.
     """
@@ -138,6 +139,13 @@ class PluginTests:
         with self.assert_served(1):
             self.assert_same(self.group.all_reduce(terms[rank].clone().T), total(terms).T)
 
+    def test_a_sum_that_raises_keeps_its_place(self):
+        self.start()
+        x, full = ranks.noise(3, HIDDEN), torch.OutOfMemoryError("out of memory")
+        with self.assert_served(1), mock.patch.object(torch, "empty_like", side_effect=full):
+            self.assertRaises(torch.OutOfMemoryError, self.sum_out_of_place, x)
+        self.check_sum(3, HIDDEN, served=True)
+
     def test_batch_invariance_lifts_the_limit(self):
         self.start(batch_invariant=True)
         self.check_sum(20 * LIMIT_TOKENS, HIDDEN, served=True)
@@ -153,9 +161,9 @@ class PluginTests:
             self.release_tokens()
 
     def test_a_failed_init_on_one_rank_stops_all(self):
-        problem = "no room" if rank == 1 else None
+        problem = ValueError("no room") if rank == 1 else None
         with (
-            mock.patch("allsum._init._find_problem", return_value=problem),
+            mock.patch("allsum._init._check_name", side_effect=problem),
             self.assertRaisesRegex(allsum.Error, "rank 1 of the group: no room"),
         ):
             self.start()

@@ -1,12 +1,15 @@
 """Groups, nodes, failure and teardown."""
 
+import time
 import unittest
+from datetime import timedelta
 
 import allsum
 import ranks
 import torch
 import torch.distributed as dist
 from ranks import inputs, noise, rank, rms_norm, size, total
+from torch.distributed.device_mesh import DeviceMesh
 
 
 class Groups(ranks.Case):
@@ -34,6 +37,32 @@ class Groups(ranks.Case):
     def test_a_bad_setting_on_one_rank_fails_all(self) -> None:
         with self.assertRaisesRegex(allsum.Error, "rank 1 of the group: timeout is -1"):
             allsum.init(name="second", timeout=-1 if rank == 1 else 0)
+
+    def test_a_setting_of_the_wrong_type_on_one_rank_fails_all(self) -> None:
+        for setting in ("name", "workspace_bytes", "timeout", "profile", "transport"):
+            with self.subTest(setting), self.assertRaisesRegex(allsum.Error, "rank 1 of the group"):
+                allsum.init(**{"name": "second"} | ({setting: [1]} if rank == 1 else {}))
+
+    def test_settings_as_they_are_usually_written(self) -> None:
+        xs = inputs(4, 8)
+        for settings in (
+            {"transport": "auto", "timeout": timedelta(minutes=1), "init_timeout": None},
+            {"transport": "AUTO", "order_graphs": False},
+            {"transport": "Host", "init_timeout": timedelta(seconds=30)},
+        ):
+            with allsum.init(name="second", workspace_bytes=8e6, **settings) as comm:
+                self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+                self.assertEqual(
+                    comm._info().transport, 2 if settings["transport"] == "Host" else 1
+                )
+                self.assertAlmostEqual(comm._info().workspace_bytes, 8e6, delta=2 << 20)
+
+    def test_a_device_mesh(self) -> None:
+        xs, kind = inputs(4, 8), ranks.device.type
+        comm = self.init(DeviceMesh.from_group(dist.group.WORLD, kind), name="mesh")
+        self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+        with self.assertRaisesRegex(ValueError, "the mesh has 2 dimensions"):
+            allsum.init(DeviceMesh(kind, [list(range(size))], _init_backend=False))
 
     def test_a_destroyed_communicator_cannot_reach_its_successor(self) -> None:
         self.comm.destroy()
@@ -65,6 +94,16 @@ class Failure(ranks.Case):
             self.comm.all_reduce(x)
             ranks.synchronize()
             self.comm.check()
+
+    def test_a_timedelta_is_the_timeout(self) -> None:
+        comm, start = self.init(name="impatient", timeout=timedelta(seconds=0.3)), time.monotonic()
+        if rank == 0:
+            with self.assertRaisesRegex(RuntimeError, "timeout"):
+                comm.all_reduce(noise(4))
+                ranks.synchronize()
+                comm.check()
+            self.assertTrue(0.25 < time.monotonic() - start < 20)
+        dist.barrier()
 
     @ranks.needs_gpu
     def test_check_reports_a_failed_replay(self) -> None:

@@ -7,6 +7,7 @@ import allsum
 import graphs
 import ranks
 import torch
+import torch.distributed as dist
 from ranks import inputs, rank, rms_norm, total
 from torch import Tensor
 from torch._dynamo.utils import counters
@@ -97,6 +98,45 @@ class Operators(Case):
         with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
             compiled(graphs.operands()[0].requires_grad_()).sum().backward()
 
+    def test_pytorchs_names_of_reductions(self) -> None:
+        xs = inputs(4, 64)
+        compiled = torch.compile(lambda x, op: self.comm.all_reduce(x, op), fullgraph=True)
+        self.assert_same(compiled(xs[rank], dist.ReduceOp.MAX), torch.stack(xs).amax(0))
+        self.assert_same(compiled(xs[rank], dist.ReduceOp.SUM), total(xs))
+
+    def test_a_branch_of_cond_runs_or_says_why_it_cannot(self) -> None:
+        def function(x: Tensor, flag: Tensor) -> Tensor:
+            return torch.cond(flag, lambda x: self.comm.all_reduce(x), torch.neg, (x,))
+
+        xs, flag = inputs(4, 64), torch.tensor(True, device=ranks.device)
+        self.assert_same(function(xs[rank], flag), total(xs))
+        try:
+            result = torch.compile(function, fullgraph=True)(xs[rank], flag)
+        except RuntimeError as error:
+            self.assertRegex(str(error), "PyTorch .* cannot compile .* inside torch.cond")
+        else:
+            self.assert_same(result, total(xs))
+
+    def test_the_shapes_of_outputs_are_checked_as_in_eager_calls(self) -> None:
+        def function(x: Tensor, out: Tensor) -> Tensor:
+            return self.comm.all_gather(x, out=out)
+
+        xs, size = inputs(ranks.size, 8), ranks.size
+        compiled = torch.compile(function, fullgraph=True, backend="aot_eager", dynamic=False)
+        for shape in ((size, size, 8), (size * size * 8,)):
+            self.assert_same(compiled(xs[rank], xs[0].new_empty(shape)), torch.cat(xs).view(shape))
+        for shape in ((size, size * 8), (size * size * 2, 4)):
+            with self.assertRaisesRegex(RuntimeError, "has the shape"):
+                compiled(xs[rank], xs[0].new_empty(shape))
+
+    @ranks.needs_gpu
+    def test_a_new_communicator_gets_a_new_capture(self) -> None:
+        compiled = torch.compile(self.layer, fullgraph=True, mode="reduce-overhead")
+        self.assert_replays(compiled, self.layer)
+        self.comm.destroy()
+        self.comm = self.init()
+        self.assert_replays(compiled, self.layer)
+
     @ranks.needs_gpu
     def test_reduce_overhead(self) -> None:
         compiled = torch.compile(self.layer, fullgraph=True, mode="reduce-overhead")
@@ -144,6 +184,14 @@ class Pass(Case):
 
         expected = ["all_gather", ":all_reduce", "all_reduce", "broadcast", ":all_reduce"]
         self.assertEqual(self.compiled_calls(function), expected)
+
+    def test_the_cache_key_follows_the_group_and_not_its_name(self) -> None:
+        group = dist.new_group(backend="gloo")
+        self.init(group, name="old")
+        rewrite = allsum.inductor.options()["post_grad_custom_pre_pass"]
+        before = rewrite.uuid()
+        dist.destroy_process_group(group)
+        self.assertNotEqual(rewrite.uuid(), before)
 
     @ranks.needs_gpu
     def test_cuda_graphs(self) -> None:

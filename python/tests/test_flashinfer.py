@@ -5,7 +5,7 @@ import itertools
 import quantised
 import ranks
 import torch
-from allsum import Quant
+from allsum import Quant, _group_quant
 from allsum import flashinfer as comm
 from ranks import device, inputs, noise, rank, rms_norm, size, total
 
@@ -120,6 +120,61 @@ class Fusion(Case):
                     self.assertIs(result, codes)
                     quantised.assert_stands_for(codes, scales, quant, expected)
                     self.assert_close(out, expected * (pattern == patterns[1]))
+
+    def packed_outputs(self, group: int) -> dict[str, object]:
+        """Full of old bytes. The scales' memory goes on after their last row."""
+        words = (HIDDEN // group + 3) // 4
+        self.memory = torch.full((words, 8), -1, dtype=torch.int32, device=device)
+        return {
+            "quant_out": torch.ones(TOKENS, HIDDEN, device=device).to(torch.float8_e4m3fn),
+            "scale_out": self.memory.t()[:TOKENS],
+            "block_quant_group_size": group,
+        }
+
+    def test_the_spare_rows_of_packed_scales_are_zero(self) -> None:
+        for pattern, group in itertools.product((8, 9), (32, 16)):
+            self.call(pattern, **self.packed_outputs(group))
+            self.assertFalse(self.memory[:-1, TOKENS:].any())
+            self.assertEqual(self.memory[-1, TOKENS:].tolist(), [-1] * 3)
+
+    def test_any_group_size_that_divides_a_row(self) -> None:
+        expected = rms_norm(total(self.xs) + self.residual, self.weight)
+        for pattern, group in itertools.product((8, 9), (2, 16, 256)):
+            outputs, normed = self.packed_outputs(group), torch.zeros_like(expected)
+            codes = self.call(pattern, norm_out=normed, **outputs)
+            quant = Quant("fp8_per_group_ue8m0", "column_major", group)
+            quantised.assert_stands_for(codes, outputs["scale_out"], quant, expected)
+            self.assert_close(normed, expected * (pattern == 9))
+        with self.assertRaisesRegex(ValueError, "block_quant_group_size is 48"):
+            self.call(8, **self.packed_outputs(48))
+
+    def test_pytorchs_quantisation_has_the_kernels_bits(self) -> None:
+        self.weight[:32] = 0
+        self.weight[32:64] *= 1e-9
+        self.weight[200] = torch.inf
+        for group in _group_quant.KERNEL_GROUPS:
+            theirs, ours = self.packed_outputs(group), self.packed_outputs(group)
+            normed = torch.empty_like(self.residual)
+            self.call(9, norm_out=normed, **theirs)
+            _group_quant.quantise(normed, group, ours["quant_out"], ours["scale_out"])
+            self.assert_same(ours["scale_out"], theirs["scale_out"])
+            codes = (outputs["quant_out"].float() for outputs in (ours, theirs))
+            torch.testing.assert_close(*codes, rtol=0, atol=0, equal_nan=True)
+
+    def test_flat_buffers(self) -> None:
+        out, self.residual_out = (self.residual.new_zeros(TOKENS * HIDDEN) for _ in range(2))
+        expected = total(self.xs) + self.residual
+        self.residual = self.residual.flatten()
+        self.call(Pattern.kARResidualRMSNorm, norm_out=out)
+        self.assert_close(out, rms_norm(expected, self.weight).flatten())
+
+    def test_the_class_of_the_workspace(self) -> None:
+        self.assertIsInstance(self.workspace, comm.TRTLLMAllReduceFusionWorkspace)
+        self.workspace = comm.TRTLLMAllReduceFusionWorkspace(
+            tp_size=size, tp_rank=rank, max_token_num=8, hidden_dim=HIDDEN, dtype=torch.bfloat16
+        )
+        self.addCleanup(self.workspace.destroy)
+        self.assert_same(self.call(Pattern.kAllReduce), total(self.xs))
 
     def test_moe_patterns(self) -> None:
         xs, shared = inputs(2 * TOKENS, HIDDEN), noise(TOKENS, HIDDEN, seed=2)

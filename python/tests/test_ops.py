@@ -7,6 +7,7 @@ import allsum
 import quantised
 import ranks
 import torch
+import torch.distributed as dist
 from allsum import Experts, Normed, Quant
 from ranks import device, inputs, noise, rank, rms_norm, size, total
 
@@ -41,6 +42,16 @@ class Collectives(ranks.Case):
         self.assert_same(self.comm.all_reduce(xs[rank], "product"), stack.prod(0))
         average = stack.sum(0).div(size, rounding_mode="trunc")
         self.assert_same(self.comm.all_reduce(xs[rank], "avg"), average)
+
+    def test_pytorchs_names_of_reductions(self) -> None:
+        x = inputs(2 * size, 8, dtype=torch.int64)[rank]
+        for name in ("sum", "product", "min", "max", "avg"):
+            op = getattr(dist.ReduceOp, name.upper())
+            for call in (self.comm.all_reduce, self.comm.reduce_scatter):
+                self.assert_same(call(x, op), call(x, name))
+            self.assert_same(
+                self.comm.reduce(x, 0, dist.ReduceOp(op)), self.comm.reduce(x, 0, name)
+            )
 
     def test_every_collective_in_every_layout(self) -> None:
         comm, xs = self.comm, inputs(2 * size, 24)
@@ -197,6 +208,13 @@ class Fusions(ranks.Case):
                 self.assertIsNone(result.output)
                 quantised.assert_stands_for(result.codes, result.scales, quant, self.normed)
 
+    def test_packed_scales_have_zeros_between_their_columns(self) -> None:
+        quant = Quant("fp8_per_group_ue8m0", "column_major", 32)
+        self.addCleanup(torch.use_deterministic_algorithms, False)
+        torch.use_deterministic_algorithms(True)  # new tensors then hold no zeros by chance
+        scales = self.comm.all_reduce_norm(self.xs[rank], quant=quant).scales
+        self.assertEqual(scales.as_strided((3,), (1,), 5).tolist(), [0, 0, 0])
+
     def test_sharded_rows(self) -> None:
         for tokens in (5, 1):
             mine, own = self.xs[rank][:tokens], self.comm.owned_rows(tokens)
@@ -220,6 +238,65 @@ class Fusions(ranks.Case):
         self.assert_close(normed.output, rms_norm(expected))
         dense = self.comm.moe_all_reduce(xs[rank], Experts(2), out=torch.empty_like(shared))
         self.assert_close(dense, total([x[:3] + x[3:] for x in xs]))
+
+
+class Shapes(ranks.Case):
+    """Two shapes agree if one only merges dimensions of the other."""
+
+    def test_merged_dimensions_are_accepted(self) -> None:
+        comm, xs, residual = self.comm, inputs(2, 3, 8), noise(2, 3, 8)
+        x, new = xs[rank], xs[0].new_empty
+        for shape in ((48,), (6, 8), (2, 24), (1, 2, 3, 1, 8)):
+            self.assert_same(comm.all_reduce(x, out=new(shape)), total(xs).view(shape))
+            normed = comm.all_reduce_norm(
+                x, residual.view(shape), out=Normed(new(shape), new(shape))
+            )
+            self.assert_same(normed.residual, (total(xs) + residual).view(shape))
+        for shape in ((size * 48,), (size, 48), (size * 6, 8), (size, 2, 3, 8)):
+            whole = comm.all_gather(x, out=new(shape))
+            self.assert_same(whole, torch.cat(xs).view(shape))
+            self.assert_same(comm.scatter(whole, 0, out=new(2, 3, 8)), x)
+
+    def test_other_arrangements_are_refused(self) -> None:
+        comm, x, other = self.comm, noise(2, 3, 8), noise(3, 2, 8)
+        rows, whole, new = noise(4, 8), noise(4 * size, 8), x.new_empty
+        codes, indices = new(2, 3, 8, dtype=torch.uint8), new(2, 3, dtype=torch.int32).zero_()
+        wide, per_token = noise(3, 64), Quant("fp8_per_token")
+        cases = [
+            ("residual", lambda: comm.all_reduce_norm(x, other)),
+            ("residual", lambda: comm.all_reduce_norm(rows, noise(8, 4))),
+            ("residual_out", lambda: comm.all_reduce_norm(x, out=Normed(x, other))),
+            ("output", lambda: comm.all_reduce_norm(x, out=Normed(other))),
+            ("output", lambda: comm.all_reduce(x, out=other)),
+            ("output", lambda: comm.all_gather(rows, out=new(4, 8 * size))),
+            ("output", lambda: comm.all_gather(noise(size, 3, 8), out=new(size, 3 * size, 8))),
+            ("input", lambda: comm.reduce_scatter(whole, out=new(8, 4))),
+            ("output", lambda: comm.all_gather_rows(rows, 4 * size, out=new(16 * size, 2))),
+            ("indices", lambda: comm.moe_all_reduce(rows, Experts(2, indices))),
+            ("input", lambda: comm.moe_all_reduce(other, Experts(2))),
+            ("expert_weights", lambda: comm.moe_all_reduce(x, Experts(2, None, noise(3, 2)))),
+            ("shared", lambda: comm.moe_all_reduce(x, Experts(2, shared=noise(8, 3)))),
+            (
+                "codes",
+                lambda: comm.all_reduce_norm(
+                    other, quant=per_token, out=Normed(None, None, codes, new(6).float())
+                ),
+            ),
+            (
+                "scales",
+                lambda: comm.all_reduce_norm(
+                    wide,
+                    quant=Quant("fp8_per_group", group_size=32),
+                    out=Normed(None, None, wide.to(torch.uint8), new(2, 3).float()),
+                ),
+            ),
+        ]
+        for index, (name, call) in enumerate(cases):
+            with (
+                self.subTest(index),
+                self.assertRaisesRegex(RuntimeError, f" {name} has the shape"),
+            ):
+                call()
 
 
 class Registration(ranks.Case):
@@ -247,6 +324,13 @@ class Registration(ranks.Case):
                 out_args = args if op == "barrier" else (*outputs, *args)
                 report = torch.library.opcheck(getattr(ops, op + "_out").default, out_args, kwargs)
                 self.assertEqual(set(report.values()), {"SUCCESS"})
+
+    def test_torchscript_finds_the_operators(self) -> None:
+        def function(x: torch.Tensor, name: str) -> torch.Tensor:
+            return torch.ops.allsum.all_reduce(x, name)
+
+        xs = inputs(4, 8)
+        self.assert_same(torch.jit.script(function)(xs[rank], self.comm.name), total(xs))
 
     def test_gradients_are_refused(self) -> None:
         x = noise(4, 8).requires_grad_()

@@ -82,6 +82,9 @@ class Plugin(engines.PluginTests, ranks.Case):
             raise
         streamer._stream_output_generation.assert_called_once()
 
+    def sum_out_of_place(self, x):
+        return self.group._all_reduce_out_place(x, "auto")
+
     def fuse(self, norm, tokens, run=boundary):
         self.terms, self.residual = inputs(tokens, HIDDEN), noise(tokens, HIDDEN)
         results = run(norm, self.terms[rank].clone(), self.residual)
@@ -110,13 +113,28 @@ class Plugin(engines.PluginTests, ranks.Case):
         self.start()
         for norm, factor in (
             (norm_of(), noise(HIDDEN)),
-            (norm_of(GemmaRMSNorm), noise(HIDDEN) + 1),
+            (norm_of(GemmaRMSNorm), noise(HIDDEN).float() + 1),
         ):
             with self.assert_served(1), mock.patch.object(norm, "forward") as own_norm:
                 results = self.fuse(norm, LIMIT_TOKENS)
             own_norm.assert_not_called()
             self.assert_normed(results, self.terms, self.residual, factor)
         self.assertIsNone(self.fuse(norm, LIMIT_TOKENS + 1))
+
+    def test_gemmas_weight_may_come_from_a_state_dict(self):
+        self.start()
+        norm, weight = norm_of(GemmaRMSNorm), noise(HIDDEN, seed=1) / 512
+        norm.state_dict()["weight"].copy_(weight)
+        results = self.fuse(norm, 5)
+        self.assert_normed(results, self.terms, self.residual, weight.float() + 1)
+        exact = self.comm.all_reduce_norm(self.terms[rank], self.residual, weight, weight_offset=1)
+        self.assert_same(results[0], exact.output)
+
+    def test_a_fused_call_that_raises_keeps_its_place(self):
+        self.start()
+        x = noise(5, HIDDEN)
+        with self.assert_served(1), self.assertRaisesRegex(RuntimeError, "size of tensor"):
+            norm_of().forward_with_allreduce_fusion(x, x, noise(3))
 
     def test_sglangs_llama_gives_the_same_with_and_without_allsum(self):
         self.start(dtype="float32")
@@ -176,8 +194,9 @@ class Plugin(engines.PluginTests, ranks.Case):
         self.start(enforce_disable_flashinfer_allreduce_fusion=True)
         self.assertIsNone(self.fuse(norm_of(), 1))
 
-    def test_data_parallel_attention_is_left_alone(self):
-        self.assert_not_served("different graphs", attn_dp_size=ranks.size)
+    def test_data_parallel_attention_gets_plain_sums(self):
+        self.start(attn_dp_size=ranks.size)
+        self.check_sum(3, HIDDEN, served=True)
         self.assertIsNone(self.fuse(norm_of(), 1))
 
     def test_a_failure_holds_back_the_kv_cache(self):

@@ -95,6 +95,9 @@ class Plugin(engines.PluginTests, ranks.Case):
         output.num_sampled_tokens_np = torch.tensor([1])
         self.assertEqual(AsyncOutput.get_output(output).sampled_token_ids, [[7]])
 
+    def sum_out_of_place(self, x):
+        return self.group.all_reduce(x)
+
     def use_a_gpu_that_vllm_does_not_fuse_on(self):
         self.enterContext(mock.patch.dict(FI_ALLREDUCE_FUSION_MAX_SIZE_MB, clear=True))
 
@@ -160,6 +163,18 @@ class Plugin(engines.PluginTests, ranks.Case):
         compiled = self.compile(layer)
         for tokens in (2, 20 * LIMIT_TOKENS):
             self.check_fused(compiled, tokens)
+
+    def test_gemmas_weight_is_not_rounded(self):
+        def gemma_layer(x, residual, weight):
+            return layer(x, residual, weight.float() + 1.0)
+
+        self.start()
+        x, residual, weight = inputs(5, HIDDEN)[rank], noise(5, HIDDEN), noise(HIDDEN) / 512
+        expected = self.comm.all_reduce_norm(x, residual, weight, weight_offset=1)
+        with self.watch_fusion() as spy:
+            output, _ = self.compile(gemma_layer)(x, residual, weight)
+        spy.assert_called_once()
+        self.assert_same(output, expected.output)
 
     def test_fuses_fp8(self):
         self.start()
