@@ -23,7 +23,7 @@ from allsum._skip import skips_on_error
 
 communicators: dict[str, "Communicator"] = {}
 
-# How long queued calls may still take when an exception leaves a `with` block.
+# How long queued calls may still take once the program is giving up.
 _GRACE_SECONDS = 3.0
 
 _collective = skips_on_error(lambda self, *_, **__: self.name)
@@ -103,11 +103,13 @@ class Communicator:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self.destroy()
-        elif self._pid == os.getpid():
-            self._destroy_after_error()
+        else:
+            self._destroy_promptly(logging.getLogger("allsum"))
 
-    def _destroy_after_error(self) -> None:
-        """The peers may never make the queued calls, and the program's own error matters more."""
+    def _destroy_promptly(self, log: logging.Logger) -> None:
+        """For a program that is giving up: its peers may never make the queued calls."""
+        if self._pid != os.getpid():
+            return
         timer = threading.Timer(_GRACE_SECONDS, native.allsum_comm_abort, (self._handle,))
         try:
             timer.start()
@@ -116,7 +118,7 @@ class Communicator:
         try:
             self.destroy()
         except Error as failure:
-            logging.getLogger("allsum").warning("%s: %s", self.name, failure)
+            log.warning("allsum: %s: %s", self.name, failure)
         finally:
             timer.cancel()
             if timer.is_alive():

@@ -76,7 +76,7 @@ def _transport(transport: object) -> int:
 
 
 def _drop_stale_captures(name: str) -> None:
-    """Compiled code finds a communicator by name, but its CUDA graphs hold the one they captured."""
+    """Compiled code finds a communicator by name, but its CUDA graphs hold the old one."""
     if name in _used_names and "torch._inductor.cudagraph_trees" in sys.modules:
         torch.compiler.reset()
     _used_names.add(name)

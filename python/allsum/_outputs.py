@@ -63,9 +63,9 @@ def byte_scales_shape(rows: int, groups: int, layout: str) -> tuple[int, int]:
 
 
 def clear_spare_rows(words: Tensor) -> None:
-    """Zeroes the gaps between columns of packed scales that are padded to 4 rows, as GEMMs load them.
+    """Zeroes the rows that pad each column of packed scales to a multiple of 4. GEMMs load them.
 
-    The last column has no gap, since the tensor's memory may end with its last row.
+    The last column has none, since the tensor's memory may end with its last row.
     """
     if words.dim() == 2:
         rows, columns = words.shape

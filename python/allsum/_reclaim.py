@@ -27,7 +27,8 @@ os.register_at_fork(after_in_child=_pending.clear)
 
 def when_unreachable(owner: object, device: torch.device, free: Callable[[], None]) -> None:
     finalizer = weakref.finalize(owner, _finalize, os.getpid(), device, free)
-    finalizer.atexit = False  # the process is about to give everything back
+    # An exiting process gives everything back anyway.
+    finalizer.atexit = False  # type: ignore[misc]
 
 
 def _is_only_thread() -> bool:

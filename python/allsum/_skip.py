@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import torch
+from torch._compile import _disable_dynamo
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import is_fake
 from torch.jit._builtins import _register_builtin
@@ -49,7 +50,7 @@ def _is_traced(arguments: object) -> bool:
     )
 
 
-@torch._disable_dynamo  # it must see the real arguments, and run when the call does
+@_disable_dynamo  # it must see the real arguments, and run when the call does
 def _skip(
     error: BaseException, find_name: FindName, args: tuple[object, ...], kwargs: dict[str, object]
 ) -> None:
@@ -73,9 +74,7 @@ def skips_on_error(find_name: FindName) -> Callable[[Callable[_P, _T]], Callable
             try:
                 return function(*args, **kwargs)
             except BaseException as error:
-                if (
-                    torch.compiler.is_dynamo_compiling()
-                ):  # with fullgraph, this is all the user sees
+                if torch.compiler.is_dynamo_compiling():  # fullgraph shows only this message
                     torch._dynamo.graph_break(msg=f"allsum refused a call: {error.args}")
                 _skip(error, find_name, args, kwargs)
                 raise

@@ -331,9 +331,7 @@ def _check_packed_scales(rows: Tensor, group: int, scales: Tensor) -> None:
         raise ValueError(f"block_quant_group_size is {group or None}; it must divide {hidden}")
     shape = (tokens, (hidden // group + 3) // 4)
     if scales.shape != shape or scales.element_size() != 4 or scales.device != rows.device:
-        raise ValueError(
-            f"scale_out must have the shape {shape}, 4-byte elements and input's device"
-        )
+        raise ValueError(f"scale_out must be {shape} words of 4 bytes, on {rows.device}")
 
 
 def _quantise_after_call(rows: Tensor, group: int, codes: Tensor, scales: Tensor) -> None:

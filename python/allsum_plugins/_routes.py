@@ -77,10 +77,7 @@ def close_route(group: dist.ProcessGroup, log: logging.Logger) -> None:
     if route is None:
         return
     log.info("allsum served %d calls of the group %s", route.comm.calls(), route.comm.name)
-    try:
-        route.comm.destroy()
-    except allsum.Error as error:  # raising would cut the engine's own teardown short
-        log.warning("allsum: %s", error)
+    route.comm._destroy_promptly(log)  # raising or waiting would hold up the engine's own teardown
 
 
 def check_routes() -> None:

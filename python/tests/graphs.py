@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import allsum
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as collectives
@@ -58,6 +59,34 @@ def token_fp8(x: Tensor, residual: Tensor, weight: Tensor, _: Tensor) -> tuple[T
     wide = normed.float()
     scales = (wide.abs().amax(-1, keepdim=True) / 448.0).clamp(min=1 / (512 * 448))
     return fp8(wide / scales), scales, normed
+
+
+def every_operator(
+    comm: allsum.Communicator, x: Tensor, residual: Tensor, weight: Tensor
+) -> tuple[Tensor, ...]:
+    """The same graph on every rank, if they own equally many rows."""
+    owned, quant = residual.chunk(comm.size)[0], allsum.Quant("fp8_per_group", "column_major", 32)
+    comm.barrier()
+    results = []
+    for call, arguments in (
+        (comm.all_reduce, (x, "max")),
+        (comm.reduce_scatter, (x,)),
+        (comm.reduce, (x, 1)),
+        (comm.all_gather, (x,)),
+        (comm.broadcast, (x, 1)),
+        (comm.all_to_all, (x,)),
+        (comm.gather, (x, 1)),
+        (comm.scatter, (x, 1)),
+        (comm.all_gather_rows, (owned, len(x))),
+        (comm.moe_all_reduce, (x, allsum.Experts(2, routed_scale=0.5))),
+    ):
+        result = call(*arguments, options=allsum.PDL)
+        results += [result, call(*arguments, out=torch.zeros_like(result))]
+    for rows, scatter in ((residual, False), (owned, True)):
+        results += comm.all_reduce_norm(x, rows, weight, 1e-3, quant=quant, scatter=scatter)
+        out = allsum.Normed(torch.empty_like(rows), torch.empty_like(rows))
+        results += comm.all_reduce_norm(x, rows, weight, scatter=scatter, out=out)[:2]
+    return tuple(results)
 
 
 def calls(graph: fx.Graph, namespace: str = "allsum") -> list[fx.Node]:

@@ -104,6 +104,7 @@ class Failure(ranks.Case):
                 comm.check()
             self.assertTrue(0.25 < time.monotonic() - start < 20)
         dist.barrier()
+        self.assertRaisesRegex(allsum.Error, "timeout", comm.check)
 
     @ranks.needs_gpu
     def test_check_reports_a_failed_replay(self) -> None:
@@ -117,8 +118,7 @@ class Failure(ranks.Case):
         dist.barrier()
         if rank == 0:
             self.assertTrue(result.isnan().all())
-            with self.assertRaisesRegex(allsum.Error, "timeout"):
-                comm.check()
+        self.assertRaisesRegex(allsum.Error, "timeout", comm.check)
 
 
 @unittest.skipIf(size % 2, "needs an even number of ranks")

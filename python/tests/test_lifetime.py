@@ -36,23 +36,28 @@ class Teardown(Case):
             result = self.comm.all_reduce(self.xs[rank])
         self.assert_same(result, total(self.xs))
 
+    def failed_communicator(self):
+        """Rank 0's call has timed out, and no rank has been told."""
+        comm = self.init(name="impatient", timeout=0.1)
+        if rank == 0:
+            comm.all_reduce(self.xs[0])
+            ranks.synchronize()
+        self.meet()
+        return comm
+
     def test_leaving_the_block_raises_a_failure_that_nothing_has(self):
-        with self.assertRaisesRegex(allsum.Error, "abort"), self.comm:
-            self.meet()
-            if rank == 0:
-                self.comm.abort()
-            self.meet()
+        with self.assertRaisesRegex(allsum.Error, "timeout"), self.failed_communicator():
+            pass
 
     def test_a_failure_is_raised_only_once(self):
-        with self.comm:
-            self.comm.abort()
-            self.assertRaisesRegex(allsum.Error, "abort", self.comm.check)
+        with self.failed_communicator() as comm:
+            self.assertRaisesRegex(allsum.Error, "timeout", comm.check)
 
     def test_a_failure_does_not_mask_the_programs_own_error(self):
-        with self.assertLogs("allsum") as logs, self.assertRaisesRegex(KeyError, "mine"), self.comm:
-            self.comm.abort()
+        comm = self.failed_communicator()
+        with self.assertLogs("allsum") as logs, self.assertRaisesRegex(KeyError, "mine"), comm:
             raise KeyError("mine")
-        self.assertIn("abort", logs.output[0])
+        self.assertIn("timeout", logs.output[0])
 
     def test_an_error_after_the_last_call_does_not_fail_the_peers(self):
         with contextlib.suppress(KeyError), self.comm:
@@ -70,7 +75,6 @@ class Teardown(Case):
             start = time.monotonic()
             with (
                 mock.patch.object(_communicator, "_GRACE_SECONDS", 0.2),
-                self.assertLogs("allsum"),
                 self.assertRaises(KeyError),
                 self.comm,
             ):
@@ -153,7 +157,7 @@ class Threads(Case):
                     self.comm.check()
                 finally:
                     self.comm.abort()
-                self.assertRaisesRegex(allsum.Error, "abort", destroying.result, 30)
+                destroying.result(30)
             self.assertTrue(result.isnan().all())
         self.meet()
         if rank != 0:

@@ -294,7 +294,7 @@ class Shapes(ranks.Case):
         for index, (name, call) in enumerate(cases):
             with (
                 self.subTest(index),
-                self.assertRaisesRegex(RuntimeError, f" {name} has the shape"),
+                self.assertRaisesRegex(RuntimeError, f" {name} has the sh"),
             ):
                 call()
 

@@ -217,11 +217,11 @@ class Compiled(Case):
         self.assert_usable()
 
     def test_a_refusal_that_breaks_the_graph_skips_once(self):
+        workspace = flashinfer.AllReduceFusionWorkspace(self.comm)
         for message, call in {
             "unexpected keyword": lambda x: self.comm.all_reduce(x, output=x),
             "pattern is 99": lambda x: flashinfer.allreduce_fusion(x, workspace, 99),
         }.items():
-            workspace = flashinfer.AllReduceFusionWorkspace(self.comm)
             compiled = self.compile(call, fullgraph=False, backend="eager")
             self.assert_one_skip(message, lambda compiled=compiled: compiled(noise(4, 8)))
         self.assert_usable()

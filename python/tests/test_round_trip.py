@@ -48,6 +48,20 @@ def contents(program: torch.export.ExportedProgram) -> list[str]:
     return [f"{node.name} = {node.target}{node.args} {node.kwargs}" for node in nodes]
 
 
+class Released(ranks.Case):
+    def test_a_program_that_version_0_1_saved_still_runs(self) -> None:
+        """It calls every operator in both forms, on the CPU and for two ranks named "tp"."""
+        if (device.type, size) != ("cpu", 2):
+            self.skipTest("needs 2 ranks on the CPU")
+        comm = self.init(name="tp")
+        program = torch.export.load(Path(__file__).with_name("saved_by_0_1.pt2"))
+        operands = graphs.operands()[:3]
+        expected = graphs.every_operator(comm, *operands)
+        self.assertEqual(len(set(graphs.names(program.graph))), 25)
+        for actual, wanted in zip(program.module()(*operands), expected, strict=True):
+            self.assert_same(actual, wanted)
+
+
 class Save(unittest.TestCase):
     def test_save_then_destroy_the_communicator_first(self) -> None:
         model = parallel_mlp()
