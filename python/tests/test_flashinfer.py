@@ -161,6 +161,14 @@ class Fusion(Case):
             codes = (outputs["quant_out"].float() for outputs in (ours, theirs))
             torch.testing.assert_close(*codes, rtol=0, atol=0, equal_nan=True)
 
+    def test_packed_scales_when_compiled(self) -> None:
+        self.addCleanup(torch.compiler.reset)
+        compiled = torch.compile(self.call, fullgraph=True, dynamic=False, backend="aot_eager")
+        for group in (32, 16):
+            eager, traced = self.packed_outputs(group), self.packed_outputs(group)
+            self.assert_same(compiled(8, **traced), self.call(8, **eager))
+            self.assert_same(traced["scale_out"], eager["scale_out"])
+
     def test_flat_buffers(self) -> None:
         out, self.residual_out = (self.residual.new_zeros(TOKENS * HIDDEN) for _ in range(2))
         expected = total(self.xs) + self.residual
