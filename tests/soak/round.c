@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "tests/harness/probes.h"
 #include "tools/rig/backend.h"
 
 enum { MOST_RUNS = 32, LEAST_LANE_KINDS = 2, MOST_EAGER_CALLS = 8, CHECK_BLOCKS = 8 };
@@ -27,10 +28,11 @@ static void make_lanes(soaker *s, soak_round *r, size_t kinds) {
          s->self->stream);
   // Under PDL a check holds its SMs while the call before it waits.
   unsigned check_blocks = r->comm_count > 1 ? 1 : CHECK_BLOCKS;
-  for (size_t i = 0; i < r->kind_count; i++) {
-    r->kinds[i] = kind_new(s, r->comms[i / each % r->comm_count], r->wrong_words + i, check_blocks);
-  }
   for (size_t i = 0; i < r->lane_count; i++) {
+    allsum_comm *comm = r->comms[i < r->comm_count ? i : draw_shared(s, r->comm_count)];
+    for (size_t k = i * each; k < (i + 1) * each; k++) {
+      r->kinds[k] = kind_new(s, comm, r->wrong_words + k, check_blocks);
+    }
     r->lanes[i] = (lane){r->kinds + i * each, each, rig_stream(), rig_stream(), NULL};
     RIG_CU(EventCreate, &r->lanes[i].event, CU_EVENT_DISABLE_TIMING);
   }
@@ -63,7 +65,15 @@ void round_begin(soaker *s, soak_round *r, size_t kinds) {
   rig_barrier(s->self);  // on a shared GPU, an allocation may wait for a peer's kernel
 }
 
+// Later work on the other streams would then overtake it, but for the library's ordering.
+static void hold_back_a_lane(soaker *s, const soak_round *r) {
+  probe_args args = {.delay_ns = draw_own(s, rig_is_simulated() ? 2000000 : 50000)};
+  CUstream stream = r->lanes[draw_own(s, r->lane_count)].stream;
+  rig_launch(s->check_and_refill, 1, 32, &args, false, stream);
+}
+
 void round_step(soaker *s, soak_round *r) {
+  if (draw_own(s, 4) == 0) hold_back_a_lane(s, r);
   if (draw_shared(s, 2)) {
     run *stored = &r->runs[draw_shared(s, r->run_count)];
     run_issue(s, stored);
