@@ -11,6 +11,7 @@ from typing import NamedTuple
 import allsum
 import torch
 import torch.distributed as dist
+from allsum._skip import skips_on_error
 from torch import Tensor
 
 _MOST_RANKS = 16
@@ -30,6 +31,10 @@ class Route(NamedTuple):
             and tensor.device == self.comm.device
             and 0 < tensor.numel() * tensor.element_size() <= self.most_bytes
         )
+
+    @skips_on_error(lambda self, *_, **__: self.comm.name)
+    def sum(self, tensor: Tensor) -> Tensor:
+        return self.comm.all_reduce(tensor, out=torch.empty_like(tensor), options=allsum.PDL)
 
 
 routes: dict[dist.ProcessGroup, Route] = {}
@@ -72,10 +77,7 @@ def close_route(group: dist.ProcessGroup, log: logging.Logger) -> None:
     if route is None:
         return
     log.info("allsum served %d calls of the group %s", route.comm.calls(), route.comm.name)
-    try:
-        route.comm.destroy()
-    except allsum.Error as error:  # raising would cut the engine's own teardown short
-        log.warning("allsum: %s", error)
+    route.comm._destroy_promptly(log)  # raising or waiting would hold up the engine's own teardown
 
 
 def check_routes() -> None:
