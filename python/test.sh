@@ -25,9 +25,12 @@ suite() {
 }
 
 status=0
-suite --ranks 4 test_communicator || status=1 # so that each of two nodes has two
-suite test_ops test_flashinfer test_rewrite test_compile test_round_trip.Save || status=1
+# Four ranks, so that each of two nodes has two. test_new_world and test_exit each end their run.
+suite --ranks 4 test_communicator test_lifetime test_new_world || status=1
+suite test_ops test_refusals test_order test_flashinfer test_rewrite test_compile \
+  test_round_trip.Released test_round_trip.Save || status=1
 suite test_round_trip.Load || status=1
+suite test_exit || status=1
 export PYTHONPATH+=:$engines LD_LIBRARY_PATH=$work/stubs
 export VLLM_CACHE_ROOT=$work/vllm FLASHINFER_WORKSPACE_BASE=$work VLLM_LOGGING_LEVEL=WARNING
 suite test_vllm || status=1

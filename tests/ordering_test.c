@@ -222,12 +222,12 @@ COMM_TEST(ordering, replays_and_eager_calls_keep_their_order_across_streams, 2) 
   }
 }
 
-// Rank 0 starts two graphs at once. Rank 1 starts them only when it is too late.
+// Rank 0 starts two graphs at once. Rank 1 starts them in turn, and only when it is too late.
 RANK_TEST(ordering, graphs_that_the_caller_fails_to_order_are_detected, 2) {
   allsum_config config = test_config();
   config.flags = ALLSUM_CALLER_ORDERS_GRAPHS;
   allsum_comm *comm = rig_comm(self, &config);
-  CUstream streams[] = {self->stream, rig_stream()};
+  CUstream streams[] = {self->stream, self->rank == 0 ? rig_stream() : self->stream};
   trial *trials[] = {trial_new(comm, streams[0], small), trial_new(comm, streams[1], small)};
   CUgraphExec graphs[] = {capture_trial(trials[0], streams[0]),
                           capture_trial(trials[1], streams[1])};

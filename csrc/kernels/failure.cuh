@@ -53,9 +53,14 @@ ALLSUM_DEVICE void mark_failed(const Args &args, uint32_t failure) {
   store_relaxed_sys(&args.local->failure, failure);
 }
 
+// Whether the launch is from a graph whose communicator has been destroyed.
+ALLSUM_DEVICE bool is_outdated(const Args &args) {
+  return load_relaxed_sys(&args.local->generation) != args.generation;
+}
+
 // The first thread to call this tells the host, and then stops the peers.
 ALLSUM_COLD void report_failure(const Args &args) {
-  if (load_relaxed_sys(&args.local->generation) != args.generation) {
+  if (is_outdated(args)) {
     // The record and the peers are gone, and the local words are another communicator's.
     mark_failed(args, ALLSUM_OUTDATED_GRAPH);
     store_relaxed_sys(args.saw_outdated_launch, 1U);

@@ -15,5 +15,5 @@ ALLSUM_KERNEL(allsum_gate, Args) {
   send_header(args, launch);
   use_spare_time(args, launch);
   end_launch(args, launch);
-  if (launch.failed && leads_block()) report_failure(args);
+  if (launch.failed) announce_failure(args, launch.epoch);
 }

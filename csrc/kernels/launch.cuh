@@ -148,3 +148,13 @@ ALLSUM_DEVICE void end_launch(const Args &args, Launch &launch) {
   await_headers(args, launch);
   if (launch.share) add_relaxed_gpu(&args.local->clock, launch.share);
 }
+
+// After end_launch, in a block that has failed. The thread that sent a header takes it back, or a
+// peer that starts late would finish the call with whatever this launch had sent.
+ALLSUM_DEVICE void announce_failure(const Args &args, uint32_t epoch) {
+  if (leads_block()) report_failure(args);
+  uint32_t peer = threadIdx.x;
+  if (block_index() != 0 || threadIdx.y != 0 || peer >= args.ranks || is_outdated(args)) return;
+  uint64_t other_parity = static_cast<uint64_t>(epoch ^ 1) << 32;
+  store_relaxed_sys(&control_of(args, peer)->headers[parity_of(epoch)][args.rank], other_parity);
+}

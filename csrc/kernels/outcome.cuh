@@ -30,8 +30,8 @@ ALLSUM_DEVICE void poison_outputs(const Args &args, Tile tile, int p, bool is_ow
 }
 
 template <class K>
-ALLSUM_COLD void end_in_failure(const Args &args) {
-  if (leads_block()) report_failure(args);
+ALLSUM_COLD void end_in_failure(const Args &args, uint32_t epoch) {
+  announce_failure(args, epoch);
   for_each_packet_of_thread<K>(args, [&](Tile tile, int p) {
     if (!K::kParts) return poison_outputs<K>(args, tile, p, true);
     ALLSUM_UNROLL_BY(1)
@@ -45,7 +45,7 @@ ALLSUM_COLD void end_in_failure(const Args &args) {
 // After end_launch, and after the last store to an output.
 template <class K>
 ALLSUM_DEVICE void conclude(const Args &args, const Launch &launch) {
-  if (launch.failed) end_in_failure<K>(args);
+  if (launch.failed) end_in_failure<K>(args, launch.epoch);
 }
 
 // The end of a launch with one tile. Where registers allow, its chores overlap the row's reduction.

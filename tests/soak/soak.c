@@ -50,7 +50,7 @@ static void check_for_leaks(const soaker *s, sim_resources before) {
   sim_resources now = settled_resources(s);
   // Local states that graphs have referred to stay, for as many communicators as lived at once.
   int spares = now.events - before.events;
-  if (spares >= 0 && spares <= SOAK_MOST_COMMS) {
+  if (spares >= 0 && spares <= MOST_COMMS) {
     now.events -= spares;
     now.allocations -= spares;
     now.host_registrations -= spares;
