@@ -21,7 +21,8 @@ static const char usage[] =
     "\n"
     "  --ranks N   1 to 16 processes; default: one for each GPU, or 4 without several GPUs\n";
 
-enum { TOKENS = 4, HIDDEN = 4096, COUNT = TOKENS * HIDDEN, DEADLINE_S = 120 };
+enum { TOKENS = 4, HIDDEN = 4096, COUNT = TOKENS * HIDDEN };
+enum { DEADLINE_S = 900 };  // for a newer GPU than the build's, the driver compiles for minutes
 static const allsum_dtype dtype = ALLSUM_BFLOAT16;
 
 typedef uint16_t tensor[COUNT];

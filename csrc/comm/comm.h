@@ -64,6 +64,7 @@ typedef struct allsum_communicator {
   allsum_counters launches[2];  // one-shot, two-shot
   allsum_order order;
   CUgraphExec long_call;  // the latest; see long_call.h
+  CUevent long_call_done;
   allsum_nodes nodes;
 } allsum_communicator;
 

@@ -1,6 +1,7 @@
 // The end of a communicator. Destroy ends its use, and its memory goes once nothing can reach it.
 #include <stdlib.h>
 
+#include "csrc/comm/long_call.h"
 #include "csrc/comm/registry.h"
 #include "csrc/ipc/parking.h"
 
@@ -17,6 +18,7 @@ static void forget_context(allsum_communicator *comm) {
   comm->order.captures = NULL;  // CUDA may yet write to the followed ones, which therefore stay
   comm->stream = NULL;
   comm->long_call = NULL;
+  comm->long_call_done = NULL;
   comm->device.marker = (allsum_allocation){0};
 }
 
@@ -64,9 +66,8 @@ static bool free_unreachable(allsum_communicator *comm) {
   if (is_unused) {
     allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
     if (comm->stream) allsum_cu.StreamDestroy(comm->stream);
-    if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
     comm->stream = NULL;
-    comm->long_call = NULL;
+    allsum_free_long_call(comm);
   }
   allsum_context_leave(pushed);
   return is_unused && !comm->buffers;

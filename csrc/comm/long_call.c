@@ -24,15 +24,26 @@ static void make_room_for_peers(const allsum_communicator *comm, CUgraph graph, 
   }
 }
 
-// The executable stays until the next long call. Destroyed at once, it could hand its memory to the
-// next rank's, which would then wait for this one to end.
+void allsum_free_long_call(allsum_communicator *comm) {
+  if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
+  if (comm->long_call_done) allsum_cu.EventDestroy(comm->long_call_done);
+  comm->long_call = NULL;
+  comm->long_call_done = NULL;
+}
+
+// Where ranks share the context, a graph is destroyed only once it has ended, as a full queue would
+// have the host wait too. Its memory could otherwise go to a peer's, which would wait for this one.
 static allsum_status launch_graph(allsum_communicator *comm, CUgraph graph, uint64_t chunks,
                                   CUstream stream) {
-  if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
-  comm->long_call = NULL;
+  if (comm->long_call_done && comm->ranks_per_gpu > 1) {
+    ALLSUM_TRY(ALLSUM_CU(EventSynchronize, comm->long_call_done));
+  }
+  allsum_free_long_call(comm);
+  ALLSUM_TRY(ALLSUM_CU(EventCreate, &comm->long_call_done, CU_EVENT_DISABLE_TIMING));
   ALLSUM_TRY(ALLSUM_CU(GraphInstantiateWithFlags, &comm->long_call, graph, 0));
   make_room_for_peers(comm, graph, chunks);
-  return ALLSUM_CU(GraphLaunch, comm->long_call, stream);
+  ALLSUM_TRY(ALLSUM_CU(GraphLaunch, comm->long_call, stream));
+  return ALLSUM_CU(EventRecord, comm->long_call_done, stream);
 }
 
 allsum_status allsum_launch_long_call(allsum_communicator *comm, const allsum_call *call,

@@ -12,4 +12,7 @@ bool allsum_is_long_call(const allsum_communicator *comm, const allsum_route *ro
 allsum_status allsum_launch_long_call(allsum_communicator *comm, const allsum_call *call,
                                       const allsum_route *route, CUstream stream);
 
+// With the context current.
+void allsum_free_long_call(allsum_communicator *comm);
+
 #endif  // ALLSUM_COMM_LONG_CALL_H

@@ -50,6 +50,7 @@
   X(StreamWaitEvent, 3020)                           \
   X(EventCreate, 2000)                               \
   X(EventRecord, 2000)                               \
+  X(EventSynchronize, 2000)                          \
   X(EventDestroy, 4000)                              \
   X(GraphAddEventWaitNode, 11010)                    \
   X(GraphAddEventRecordNode, 11010)                  \

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "csrc/nccl_shim/real.h"
-#include "csrc/nccl_shim/report.h"
+#include "csrc/nccl_shim/start.h"
 
 static nccl_result leave_to_nccl(const front_comm *comm, bool is_surprise, const char *reason) {
   if (comm->settings.logs || (is_surprise && comm->rank == 0)) {
@@ -22,16 +22,14 @@ static void log_limit(const front_comm *comm, const char *reason) {
             comm->settings.is_batch_invariant ? ", and all reductions (batch invariance)" : "");
 }
 
-static nccl_result make_twin(front_comm *comm) {
-  char path[FRONT_PATH_BYTES];
-  front_path_of(comm->identity, path);
-  allsum_config config = front_allsum_config(&comm->settings, comm->device);
+static nccl_result make_twin(front_comm *comm, const atomic_bool *is_ending) {
   allsum_comm *twin = NULL;
-  allsum_status status = allsum_comm_init_path(&twin, comm->rank, comm->size, path, &config);
+  char error[FRONT_TEXT_BYTES];
+  allsum_status status = front_start_allsum(comm, is_ending, &twin, error);
   if (status == ALLSUM_ERROR_ARGUMENT || status == ALLSUM_ERROR_MISMATCH) {
-    return front_fail(front_result_of(status), "%s", allsum_last_error());
+    return front_fail(front_result_of(status), "%s", error);
   }
-  if (status != ALLSUM_OK) return leave_to_nccl(comm, true, allsum_last_error());
+  if (status != ALLSUM_OK) return leave_to_nccl(comm, !*is_ending, error);
   allsum_info info = ALLSUM_INFO_INIT;
   allsum_comm_info(twin, &info);
   if (info.serve_up_to == 0 && !comm->settings.is_batch_invariant) {
@@ -44,7 +42,8 @@ static nccl_result make_twin(front_comm *comm) {
   return NCCL_SUCCESS;
 }
 
-nccl_result front_attach(front_comm *comm, front_attendance attendance) {
+nccl_result front_attach(front_comm *comm, front_attendance attendance,
+                         const atomic_bool *is_ending) {
   const front_settings *settings = &comm->settings;
   comm->identity = attendance.identity;
   nccl_result result = front_nccl.CommCount(comm->handle, &comm->size);
@@ -65,7 +64,7 @@ nccl_result front_attach(front_comm *comm, front_attendance attendance) {
   if (comm->size > ALLSUM_MAX_RANKS) {
     return leave_to_nccl(comm, settings->is_batch_invariant, "there are too many ranks");
   }
-  return make_twin(comm);
+  return make_twin(comm, is_ending);
 }
 
 nccl_result front_detach(front_comm *comm) {

@@ -117,7 +117,9 @@ static void settle(birth *b) {
     return;
   }
   front_attendance attendance = front_call_roll(&b->roll);
-  if (is_made && comm->refusal == NCCL_SUCCESS) comm->refusal = front_attach(comm, attendance);
+  if (is_made && comm->refusal == NCCL_SUCCESS) {
+    comm->refusal = front_attach(comm, attendance, &watched(b)->is_ending);
+  }
   b->result = comm->refusal;
   comm->is_settled = true;
   if (b->parent) {

@@ -56,6 +56,25 @@ TEST(machine, a_dead_rank_is_reported_and_can_be_shrunk_away) {
   on_nccl_ranks(3, 1, survive_a_death);
 }
 
+// NCCL's init ends, and allsum's then waits for a rank that will never come.
+static void abort_during_init(rig_rank *self) {
+  ncclComm_t comm = start_without_blocking(self);
+  if (self->rank == 0) rig_exit(RIG_KILLED);
+  rig_sleep(1);
+  ncclResult_t state = ncclSuccess;
+  NCCL(pncclCommGetAsyncError(comm, &state));
+  NCCL(state);
+  NCCL(ncclCommGetAsyncError(comm, &state));
+  CHECK_NCCL(state, ncclInProgress);
+  double start = rig_seconds();
+  NCCL(ncclCommAbort(comm));
+  CHECK(rig_seconds() < start + 0.5);
+}
+
+TEST(machine, an_abort_does_not_wait_for_a_rank_that_died_during_init) {
+  on_nccl_ranks(2, 0, abort_during_init);
+}
+
 static int wait_for_an_hour(rig_rank *self, void *unused) {
   (void)unused;
   test_on_rank(rig_fail);

@@ -16,7 +16,8 @@ static const char usage[] =
     "\n"
     "  --ranks N   1 to 16; default: one for each GPU, and at least 2\n";
 
-enum { MOST_TOKENS = 4096, DEADLINE_S = 120, TIMEOUT_MS = 20000, COLUMN = 22 };
+enum { MOST_TOKENS = 4096, TIMEOUT_MS = 20000, COLUMN = 22 };
+enum { DEADLINE_S = 900 };  // for a newer GPU than the build's, the driver compiles for minutes
 
 static void print_choice(const workload *load, int work, size_t tokens) {
   char choice[64] = "does not fit";

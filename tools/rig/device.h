@@ -21,7 +21,6 @@
   X(MemcpyHtoDAsync, 3020)                  \
   X(MemcpyDtoHAsync, 3020)                  \
   X(StreamQuery, 2000)                      \
-  X(EventSynchronize, 2000)                 \
   X(EventElapsedTime, 12080)
 
 typedef struct {

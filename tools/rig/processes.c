@@ -30,6 +30,9 @@ void rig_run_processes(int count, int (*main)(int index, void *arg), void *arg, 
   for (int index = 0; index < count; index++) {
     int status = 0;
     bool exited = waitpid(children[index], &status, 0) > 0 && WIFEXITED(status);
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
+      (void)fprintf(stderr, "process %d passed its deadline\n", index);
+    }
     results[index] = exited ? WEXITSTATUS(status) : RIG_KILLED;
   }
 }
