@@ -75,8 +75,8 @@ static void run_kernel_among_waiters(rig_rank *self) {
     trials[i] = trial_new(comm_with_blocks(self, 0), streams[i], spec);
   }
   if (self->rank == 1) rig_barrier(self);
-  for (int i = 0; i < 2 * COMMS; i++) {
-    if (i == 0) continue;  // the first communicator alone would start its next call early
+  // Two calls each, but one for the first communicator, which alone may start its next early.
+  for (int i = 1; i < 2 * COMMS; i++) {
     CHECK_OK(trial_call(trials[i / 2], streams[i / 2]));
   }
   if (self->rank == 0) {
@@ -87,6 +87,7 @@ static void run_kernel_among_waiters(rig_rank *self) {
     rig_barrier(self);
   }
   for (int i = 0; i < COMMS; i++) check_result(trials[i], streams[i]);
+  for (int i = 0; i < COMMS; i++) trial_free(trials[i]);
 }
 
 // There is room for half the SMs' blocks, the gates, and no more than one other.
@@ -121,6 +122,7 @@ RANK_TEST(footprint, ordering_adds_two_nodes_to_a_graph_and_keeps_its_pdl_edges,
     int events = config.flags ? 0 : 1;
     CHECK(counts.kernels == 5 && counts.pdl_edges == 4 && counts.plain_edges == 2 * events);
     CHECK(counts.event_waits == events && counts.event_records == events);
+    trial_free(t);
   }
 }
 

@@ -19,6 +19,7 @@ RANK_TEST(lifetime, destroy_lets_queued_calls_finish, 2) {
   CHECK_OK(allsum_comm_destroy(comm));
   trial_fetch(t, self->stream);
   CHECK(trial_matches(t));
+  trial_free(t);
 }
 
 static void *abort_soon(void *comm) {
@@ -66,6 +67,7 @@ RANK_TEST(lifetime, a_destroyed_handle_is_refused_and_never_reaches_a_successor,
   CHECK_ERROR(allsum_comm_abort(old), ALLSUM_ERROR_ABORTED, "destroyed");
   CHECK_ERROR(allsum_comm_destroy(old), ALLSUM_ERROR_ABORTED, "destroyed");
   CHECK_ERROR(allsum_comm_abort((allsum_comm *)self), ALLSUM_ERROR_ARGUMENT, "no init returned");
+  trial_free(t);
   check_trial(self, comm, usual);
   CHECK_OK(allsum_comm_destroy(comm));
 }
@@ -106,6 +108,7 @@ RANK_TEST(lifetime, a_replay_after_destroy_gives_nan_and_fails_the_successor, 2)
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "capture it again");
     CHECK_OK(allsum_comm_destroy(comm));
     RIG_CU(GraphExecDestroy, graph);
+    trial_free_host_part(t);
   }
   check_trial(self, bystander, usual);
   CHECK_OK(allsum_comm_destroy(bystander));
@@ -123,6 +126,7 @@ COMM_TEST(lifetime, a_graph_keeps_a_freed_buffer_until_it_goes, 2) {
   check_result(t, self->stream);
   RIG_CU(GraphExecDestroy, graph);
   check_freed(self, t->device, comm, spares, COUNT(spares));
+  trial_free_host_part(t);
 }
 
 COMM_TEST(lifetime, a_kept_buffer_outlives_its_communicator, 2) {
@@ -140,6 +144,7 @@ COMM_TEST(lifetime, a_kept_buffer_outlives_its_communicator, 2) {
   CHECK(trial_matches(t));
   CHECK_OK(allsum_mem_free(old, t->device));
   check_freed(self, t->device, comm, spares, COUNT(spares));
+  trial_free_host_part(t);
 }
 
 // The program's new memory takes the addresses that the communicator had.
@@ -150,12 +155,15 @@ RANK_TEST(lifetime, a_context_that_was_reset_is_left_alone, 1) {
   for (config.device = ALLSUM_CURRENT_DEVICE; config.device <= 0; config.device++) {
     allsum_comm *comm = rig_comm(self, &config);
     trial *t = trial_new(comm, self->stream, with_method(usual, STAGED_METHODS));
+    CHECK_OK(allsum_mem_keep(comm, t->device));
     RIG_CU(DevicePrimaryCtxReset, self->device);
     rig_use_device(self->device);
     self->stream = rig_stream();
     void *own[] = {rig_alloc(1), rig_alloc(BYTES), rig_alloc(BYTES), rig_alloc(BYTES)};
     CHECK_ERROR(trial_call(t, self->stream), ALLSUM_ERROR_CUDA, "reset or destroyed");
     CHECK_ERROR(allsum_comm_destroy(comm), ALLSUM_ERROR_CUDA, "reset or destroyed");
+    CHECK_ERROR(allsum_mem_free(comm, t->device), ALLSUM_ERROR_ABORTED, "destroyed");
+    trial_free_host_part(t);
     for (size_t i = 0; i < COUNT(own); i++) CHECK(is_allocated(own[i]));
     comm = test_comm(self);
     check_trial(self, comm, usual);
@@ -244,6 +252,7 @@ static void die_with_a_child(rig_rank *self) {
   trial_fetch(t, self->stream);
   CHECKF(rig_seconds() - start < 1, "it took %g s", rig_seconds() - start);
   CHECK_ERROR(allsum_comm_destroy(comm), ALLSUM_ERROR_RANK_LOST, "rank 1 died");
+  trial_free(t);
 }
 
 TEST(fork, a_child_does_not_hide_its_parents_death) {

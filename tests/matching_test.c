@@ -70,6 +70,7 @@ RANK_TEST(matching, a_plain_sum_compares_only_the_count_but_shows_the_shape, 2) 
   RIG_CU(GraphLaunch, graph, self->stream);
   RIG_CU(StreamSynchronize, self->stream);
   CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, " x 256 fp32");
+  trial_free(t);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 

@@ -11,6 +11,7 @@
 static void forget_context(allsum_communicator *comm) {
   for (allsum_buffer *buffer = comm->buffers; buffer; buffer = buffer->next) {
     allsum_peer_memory_forget(&buffer->memory);
+    buffer->is_freed = true;
   }
   allsum_workspace_forget(&comm->workspace);
   allsum_local_state_forget(&comm->local);
@@ -19,7 +20,6 @@ static void forget_context(allsum_communicator *comm) {
   comm->stream = NULL;
   comm->long_call = NULL;
   comm->long_call_done = NULL;
-  comm->device.marker = (allsum_allocation){0};
 }
 
 static void free_buffers(allsum_communicator *comm) {

@@ -42,11 +42,11 @@ static const measured_rule on_shared_gpu[3][ALLSUM_WORKS][RUNGS] = {
      {{PUSH_1, 1024}, {PULL_1, 0}}},
     {{{PUSH_1, 192}, {PUSH_2, 1000}, {PULL_1, 4096}, {PULL_2, 0}},
      {{PUSH_1, 96}, {PULL_1, 1400}, {PULL_2, 0}},
-     {{PUSH_1, 268}, {PUSH_2, 1040}, {PULL_1, 1792}, {PULL_2, 0}},
+     {{PUSH_1, 224}, {PUSH_2, 1040}, {PULL_1, 1792}, {PULL_2, 0}},
      {{PUSH_1, 160}, {PULL_1, 0}}},
-    {{{PUSH_1, 56}, {PUSH_2, 480}, {PULL_1, 600}, {PULL_2, 0}},
+    {{{PUSH_1, 40}, {PUSH_2, 480}, {PULL_1, 600}, {PULL_2, 0}},
      {{PUSH_1, 24}, {PULL_1, 432}, {PULL_2, 0}},
-     {{PUSH_1, 68}, {PUSH_2, 580}, {PULL_2, 0}},
+     {{PUSH_1, 56}, {PUSH_2, 580}, {PULL_2, 0}},
      {{PUSH_1, 48}, {PULL_1, 168}, {PUSH_2, 430}, {PULL_2, 0}}},
 };
 

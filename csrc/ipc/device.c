@@ -83,7 +83,8 @@ allsum_status allsum_device_open(allsum_device *device, int number) {
 
 void allsum_device_close(allsum_device *device) {
   bool pushed = false;
-  if (device->marker.address && allsum_device_enter(device, &pushed) == ALLSUM_OK) {
+  if (device->marker.address && !allsum_device_has_lost_context(device) &&
+      allsum_context_enter(device->context, &pushed) == ALLSUM_OK) {
     allsum_cu.MemFree(device->marker.address);
   }
   allsum_context_leave(pushed);

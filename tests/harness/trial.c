@@ -40,6 +40,10 @@ void trial_free(trial *t) {
   } else {
     rig_free(t->device);
   }
+  trial_free_host_part(t);
+}
+
+void trial_free_host_part(trial *t) {
   trial_free_data(t);
   free(t->before);
   free(t);

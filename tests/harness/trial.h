@@ -141,6 +141,7 @@ typedef struct {
 // Collective under zero copy. Uploads the image, after the stream's earlier work.
 trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec);
 void trial_free(trial *t);
+void trial_free_host_part(trial *t);  // once the image on the device is gone
 
 // Makes and uploads other data at the same addresses.
 void trial_reseed(trial *t, uint64_t seed, CUstream stream);

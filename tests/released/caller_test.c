@@ -22,7 +22,7 @@ static void check_guard(const unsigned char guard[64]) {
 }
 
 RANK_TEST(released, a_caller_of_version_0_1_keeps_working, 2) {
-  _Static_assert(ALLSUM_VERSION == 100, "this file sees the released header");
+  CHECK(ALLSUM_VERSION < allsum_version());
   enum { HIDDEN = 128 };
   GUARDED(allsum_config, config, ALLSUM_CONFIG_INIT, transport);
   config.value.workspace_bytes = 1 << 20;
