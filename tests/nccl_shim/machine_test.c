@@ -62,8 +62,6 @@ static void abort_during_init(rig_rank *self) {
   if (self->rank == 0) rig_exit(RIG_KILLED);
   rig_sleep(1);
   ncclResult_t state = ncclSuccess;
-  NCCL(pncclCommGetAsyncError(comm, &state));
-  NCCL(state);
   NCCL(ncclCommGetAsyncError(comm, &state));
   CHECK_NCCL(state, ncclInProgress);
   double start = rig_seconds();
