@@ -36,10 +36,7 @@ static void run_eight(rig_rank *self) {
               (trial_spec){.dtype = ALLSUM_BFLOAT16, .tokens = scaled(128, 8), .hidden = 4096});
 }
 
-TEST(neighbours, eight_communicators_run_at_once_on_2_ranks) { on_ranks(2, run_eight); }
-TEST(neighbours, eight_communicators_run_at_once_on_4_ranks) { on_ranks(4, run_eight); }
-
-RANK_TEST(neighbours, two_communicators_may_ask_for_the_early_trigger, 2) {
+static void run_two_with_early_trigger(rig_rank *self) {
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16,
                      .fusion = LLAMA,
                      .pdl = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER,
@@ -48,6 +45,17 @@ RANK_TEST(neighbours, two_communicators_may_ask_for_the_early_trigger, 2) {
   run_at_once(self, 2, spec);
   spec.tokens = scaled(64, 2);
   run_at_once(self, 2, spec);
+}
+
+TEST(neighbours, eight_communicators_run_at_once_on_2_ranks) {
+  on_ranks_with_many_queues(2, run_eight);
+}
+TEST(neighbours, eight_communicators_run_at_once_on_4_ranks) {
+  on_ranks_with_many_queues(4, run_eight);
+}
+
+TEST(neighbours, two_communicators_may_ask_for_the_early_trigger) {
+  on_ranks_with_many_queues(2, run_two_with_early_trigger);
 }
 
 RANK_TEST(neighbours, a_timeout_says_if_the_late_rank_had_enqueued_the_call, 2) {

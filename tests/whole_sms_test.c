@@ -48,22 +48,29 @@ TEST(whole_sms, a_gemm_finds_room_among_4_ranks) { on_ranks(4, run_one_behind_ge
 TEST(whole_sms, a_gemm_finds_room_among_8_ranks) { on_ranks(8, run_one_behind_gemm); }
 RANK_TEST(whole_sms, a_gemm_finds_room_beside_eight_communicators, 2) { run_behind_gemm(self, 8); }
 
-// Rank 0's all-reduce waits for rank 1's, which comes only after a message from rank 0.
-COMM_TEST(whole_sms, a_nccl_send_finds_room_beside_an_all_reduce, 2) {
-  enum { BYTES = 16 << 20 };
+// Rank 0's all-reduces wait for rank 1's, which come only after a message from rank 0. Two of them
+// take as much of a shared GPU as one does of a rank's own.
+static void send_beside_all_reduces(rig_rank *self) {
+  enum { BYTES = 16 << 20, COMMS = 2 };
   ncclComm_t nccl = rig_nccl_comm(self);
-  CUstream side = rig_stream();
   void *message = rig_alloc(BYTES);
-  trial *t = trial_new(comm, self->stream, wide);
+  trial *trials[COMMS];
+  CUstream streams[COMMS] = {rig_stream(), rig_stream()};
+  for (int i = 0; i < COMMS; i++) trials[i] = trial_new(test_comm(self), streams[i], wide);
   for (int round = 0; round < 2; round++) {  // NCCL connects, and loads its kernel, in the first
-    if (self->rank == 0 && round == 1) CHECK_OK(trial_call(t, self->stream));
+    for (int i = 0; i < COMMS && self->rank == 0 && round == 1; i++) {
+      CHECK_OK(trial_call(trials[i], streams[i]));
+    }
     rig_sleep(0.05);
-    if (self->rank == 0) RIG_NCCL(Send, message, BYTES, ncclUint8, 1, nccl, side);
-    if (self->rank == 1) RIG_NCCL(Recv, message, BYTES, ncclUint8, 0, nccl, side);
-    RIG_CU(StreamSynchronize, side);
+    if (self->rank == 0) RIG_NCCL(Send, message, BYTES, ncclUint8, 1, nccl, self->stream);
+    if (self->rank == 1) RIG_NCCL(Recv, message, BYTES, ncclUint8, 0, nccl, self->stream);
+    RIG_CU(StreamSynchronize, self->stream);
   }
-  if (self->rank == 1) CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
+  for (int i = 0; i < COMMS && self->rank == 1; i++) CHECK_OK(trial_call(trials[i], streams[i]));
+  for (int i = 0; i < COMMS; i++) check_result(trials[i], streams[i]);
   RIG_NCCL(CommDestroy, nccl);
-  trial_free(t);
+}
+
+TEST(whole_sms, a_nccl_send_finds_room_beside_all_reduces) {
+  on_ranks_with_many_queues(2, send_beside_all_reduces);
 }

@@ -44,6 +44,12 @@ void on_ranks_with_victim(int size, int victim, rank_body body) {
 
 void on_ranks(int size, rank_body body) { on_ranks_with_victim(size, -1, body); }
 
+void on_ranks_with_many_queues(int size, rank_body body) {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+  on_ranks(size, body);
+  unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
+}
+
 size_t scaled(size_t on_gpu, size_t on_simulator) {
   return rig_is_simulated() ? on_simulator : on_gpu;
 }

@@ -24,6 +24,10 @@ void on_ranks(int size, rank_body body);
 // The same, where `victim` must end by rig_exit(RIG_KILLED).
 void on_ranks_with_victim(int size, int victim, rank_body body);
 
+// The same, with a hardware queue for each stream. Streams that share one keep the host's order,
+// which hides a lack of room on the GPU.
+void on_ranks_with_many_queues(int size, rank_body body);
+
 // Declares a test whose body runs on each rank, as `self`.
 #define RANK_TEST(suite, name, size)                           \
   static void suite##_##name##_rank(rig_rank *self);           \
