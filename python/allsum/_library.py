@@ -48,8 +48,13 @@ CALLER_ORDERS_GRAPHS = 1 << 0
 SumNodes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p)
 FLOAT_DTYPES = {1: torch.float16, 2: torch.bfloat16, 3: torch.float32}
 
-# The glue depends on liballsum, so one handle finds the functions of both.
-native = ctypes.CDLL(str(Path(__file__).with_name("liballsum_torch.so")))
+try:
+    # Loading registers the kernels. It also loads liballsum, whose functions this handle finds too.
+    native = ctypes.CDLL(str(Path(__file__).with_name("liballsum_torch.so")))
+except OSError as error:
+    if "undefined symbol" not in str(error):
+        raise
+    raise ImportError(f"allsum needs PyTorch 2.11 or later, not {torch.__version__}") from error
 
 
 def _declare(name: str, result: type | None, *arguments: type) -> None:
@@ -69,7 +74,6 @@ _declare("allsum_comm_info", c_int, c_void_p, POINTER(Info))
 _declare("allsum_mem_alloc", c_int, c_void_p, c_size_t, POINTER(c_void_p))
 _declare("allsum_mem_keep", c_int, c_void_p, c_void_p)
 _declare("allsum_mem_free", c_int, c_void_p, c_void_p)
-_declare("allsum_torch_register", c_char_p, c_void_p)
 _declare("allsum_torch_add_group", c_bool, c_char_p, c_void_p)
 _declare("allsum_torch_remove_group", None, c_char_p)
 _declare("allsum_torch_skip", None, c_char_p)
@@ -82,11 +86,3 @@ def describe(status: int) -> str:
 def check(status: int) -> None:
     if status:
         raise Error(describe(status))
-
-
-def register_kernels() -> None:
-    missing = native.allsum_torch_register(ctypes.CDLL(torch._C.__file__)._handle)
-    if missing:
-        raise ImportError(
-            f"allsum needs PyTorch 2.11 or later; {torch.__version__} failed at {missing.decode()}"
-        )

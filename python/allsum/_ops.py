@@ -1,8 +1,8 @@
 """Defines torch.ops.allsum.
 
-Each operator has two forms. NAME_out writes into given tensors, and its kernel is C. NAME allocates
-its outputs and calls that. Compilers keep the order of functional operators only, so they are told
-to trace NAME_out as NAME followed by a copy.
+Each operator has two forms. NAME_out writes into given tensors, and its kernel is in native/. NAME
+allocates its outputs and calls that. Compilers keep the order of functional operators only, so they
+are told to trace NAME_out as NAME followed by a copy.
 
 Tracing makes no call, so it can skip none. A refusal under torch.compile is therefore put into the
 graph as the operator `refuse`, which raises, and so skips the call, when the graph runs.
@@ -21,14 +21,14 @@ from torch._library.effects import EffectType
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import is_fake
 
-from allsum import _library, _outputs
+from allsum import _outputs
 from allsum._options import ZERO_COPY_OUTPUT
 from allsum._skip import group_argument, skip_on_dispatch_error, skips_on_error
 from allsum._traced_checks import find_misfit, find_stray_tensor, refuse_control_flow
 
 NO_GRADIENT = "allsum has no gradients; use torch.no_grad() or torch.inference_mode()"
 
-# The order of the arguments is also that of the enums in native/collectives.c and native/fusions.c.
+# The kernels in native/ have the same parameters. Saved programs hold these schemas.
 _COLLECTIVE = 'Tensor input, str group, {}, str op="sum", int root=0, int options=0'
 _EXPERTS = (
     "int top_k=0, Tensor? indices=None, Tensor? expert_weights=None, Tensor? shared=None, "
@@ -295,4 +295,3 @@ _define_barrier()
 _define_moe()
 _define_norm("all_reduce_norm", scatters=False)
 _define_norm("reduce_scatter_norm", scatters=True)
-_library.register_kernels()

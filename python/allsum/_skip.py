@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 FindName = Callable[..., object]
 
 _MARK = "_allsum_counted"
-_FROM_NATIVE_KERNEL = re.compile(r"allsum::\w+: ")  # native/call.c has counted these calls
+_FROM_NATIVE_KERNEL = re.compile(r"allsum::\w+: ")  # native/call.cc has counted these calls
 
 
 def mark_counted(error: BaseException) -> None:

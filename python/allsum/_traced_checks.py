@@ -44,7 +44,7 @@ def _spans(tensor: Tensor, limit: int) -> list[int]:
 
 
 def _shapes_agree(first: Tensor, second: Tensor) -> bool:
-    """The rule of native/shapes.c. One tensor may be a part of the other."""
+    """The rule of native/shapes.h. One tensor may be a part of the other."""
     is_part = first.numel() != second.numel()
     if is_part and first.dim() == second.dim() > 1 and first.size(0) == second.size(0) > 1:
         return False

@@ -1,73 +1,119 @@
-// One call of an operator: its arguments, its tensors as the library takes them, and its error.
+// What all kernels share: finding the communicator, reading tensors, and reporting a failure.
 //
-// After the first refusal every step does nothing, so a kernel describes its whole call and checks
-// once, before it launches.
+// A "kernel" here is PyTorch's word for the host function behind an operator. allsum/_ops.py has
+// the schemas, and TORCH_BOX reads a kernel's arguments by the types of its parameters.
 #ifndef ALLSUM_PYTHON_CALL_H
 #define ALLSUM_PYTHON_CALL_H
 
-#include "python/native/groups.h"
-#include "python/native/torch_abi.h"
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/tensor.h>
 
-enum { MOST_ARGUMENTS = 24 };
+#include <initializer_list>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-typedef struct {
+#include "allsum.h"
+
+namespace allsum {
+
+using torch::stable::Tensor;
+using Library = torch::stable::detail::StableLibrary;
+using OptionalTensor = std::optional<Tensor>;
+using Dimensions = torch::headeronly::IntHeaderOnlyArrayRef;
+
+// Ends the call with an error whose message is the parts, joined.
+template <typename... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts &...parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
+
+// A tensor argument, whose properties are read once. For None, all but the name is zero.
+struct Operand {
   const char *name;
-  const char *kinds;  // a letter for each argument: Tensor, Optional tensor, String, or Number
-  torch_value *stack;
-  op_group group;
-  allsum_stream stream;
-  struct {
-    torch_tensor *dense;
-    torch_tensor *output;  // where it is copied after the launch, or NULL
-  } stand_ins[MOST_ARGUMENTS];
-  int stand_in_count;
-  bool failed;
-  char why[640];
-} op_call;
+  const Tensor *tensor = nullptr;
+  void *data = nullptr;
+  Dimensions sizes{}, strides{};
+  size_t count = 0;
+  size_t width = 0;  // of the last dimension
+  size_t element_bytes = 0;
+  int32_t torch_dtype = 0;
+  allsum_dtype dtype{};  // ALLSUM_BYTE for any that the library cannot reduce
 
-// A tensor argument. All but the name is zero for None.
-typedef struct {
-  const char *name;
-  torch_tensor *handle;
-  char *data;
-  int64_t dim;
-  int64_t *sizes;
-  int64_t *strides;
-  size_t count;
-  size_t width;  // of the last dimension
-  size_t element_bytes;
-  int32_t torch_dtype;
-  allsum_dtype dtype;  // ALLSUM_BYTE for any that the library cannot reduce
-} op_tensor;
+  explicit operator bool() const { return tensor != nullptr; }
+};
 
-typedef struct {
+struct Rows {
   void *data;
   size_t stride;  // in elements; 0 if dense
-} op_rows;
+};
 
-typedef enum { READ, WRITTEN } op_access;
+enum Access { kRead, kWritten };
 
-void begin_call(op_call *call, const char *name, const char *kinds, torch_value *stack, int group);
+struct Group {
+  allsum_comm *comm;
+  int rank, size, device;
+};
 
-// Takes the launch's status, releases the arguments, and throws if anything failed.
-void end_call(op_call *call, allsum_status status);
+class Call {
+ public:
+  Group group{};
+  allsum_stream stream = nullptr;
 
-__attribute__((format(printf, 2, 3))) void refuse(op_call *call, const char *format, ...);
+  // Runs `launch(call)`, which checks the arguments and returns the library's status. Whatever
+  // fails, the call is counted exactly once in the communicator's order.
+  template <typename Launch>
+  static void run(const char *name, const std::string &group_name, Launch launch) {
+    Call call;
+    try {
+      call.begin(group_name);
+      call.end(launch(call));
+    } catch (const std::exception &error) {
+      call.fail(name, error.what());
+    }
+  }
 
-const char *text_at(const op_call *call, int index);
+  Operand operand(const char *name, const Tensor &tensor) const;
+  Operand operand(const char *name, const OptionalTensor &tensor) const {
+    return tensor ? operand(name, *tensor) : Operand{name};
+  }
 
-// The place of a string argument in `choices`, which ends with NULL.
-int choice_at(op_call *call, int index, const char *name, const char *const *choices);
+  // `operand` as `count` rows of `width`. If no row stride describes it, they are a dense copy's.
+  Rows rows(const Operand &operand, size_t count, size_t width, Access access);
 
-op_tensor tensor_at(op_call *call, int index, const char *name);
+  // The same for an input that has no stride in the library.
+  const void *vector(const Operand &operand, size_t count) {
+    return rows(operand, 1, count, kRead).data;
+  }
 
-void require_dtype(op_call *call, const op_tensor *tensor, const op_tensor *like);
+  // Finds the communicator, and PyTorch's current stream on its device.
+  void begin(std::string_view group_name);
 
-// `tensor` as `rows` rows of `width`. If no row stride describes it, a dense copy stands in.
-op_rows rows_of(op_call *call, const op_tensor *tensor, size_t rows, size_t width,
-                op_access access);
+  void skip() const;
 
-// The same for an input that has no stride in the library.
-const void *vector_of(op_call *call, const op_tensor *tensor, size_t count);
+ private:
+  void end(allsum_status status);
+  void fail(const char *name, const char *why) const;
+
+  bool is_counted_ = false;
+  std::vector<std::pair<Tensor, OptionalTensor>> copies_;  // each with the output that it is for
+};
+
+// The position of a string argument among `choices`.
+int choose(const char *name, std::string_view text,
+           std::initializer_list<std::string_view> choices);
+
+// Arguments with the flags and methods of `options`, whose bits allsum/_options.py names.
+allsum_args args_with(int64_t options);
+
+void require_dtype(const Operand &operand, const Operand &like);
+
+}  // namespace allsum
 
 #endif  // ALLSUM_PYTHON_CALL_H

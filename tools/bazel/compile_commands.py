@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Builds the C and C++ targets and writes compile_commands.json, for clang-tidy and editors.
 
-Prints the sources that it lists. Targets tagged `manual` are left out.
+Prints the sources that it lists. Targets tagged `manual` are left out, except PyTorch's kernels.
 """
 
 import json
@@ -20,6 +20,7 @@ def bazel(*arguments: str) -> str:
 
 def main() -> None:
     targets = bazel("query", 'kind("cc_.* rule", //...) except attr(tags, manual, //...)').split()
+    targets.append("//python:liballsum_torch.so")
     bazel("build", "--show_result=0", *targets)  # some headers exist only once built
     query = f"mnemonic(CppCompile, set({' '.join(targets)}))"
     actions = json.loads(bazel("aquery", "--output=jsonproto", query))["actions"]

@@ -10,6 +10,7 @@
     @nccl//:library         libnccl.so.2, a file for `data`: it is loaded with dlopen, never linked
     @numa
     @patchelf               for packaging
+    @torch//:stable_headers   PyTorch's stable C and C++ interface, for the wheel only
 
 Bazel sets up a repository when a target first needs it, so only tests and benchmarks fetch NCCL.
 """
@@ -180,12 +181,29 @@ def _patchelf(ctx):
     _write_launcher(ctx, "patchelf", _install(ctx, "patchelf").get_child("bin/patchelf"))
     _write_build(ctx, 'exports_files(["patchelf"])')
 
+def _torch(ctx):
+    # Always the pinned ones: those of PyTorch 2.11 leak each string argument of an operator.
+    ctx.symlink(_install(ctx, "torch").get_child("include/torch"), "include/torch")
+    _write_build(ctx, """
+cc_library(
+    name = "stable_headers",
+    hdrs = glob([
+        "include/torch/csrc/inductor/aoti_torch/c/*.h",
+        "include/torch/csrc/inductor/aoti_torch/generated/c_shim_aten.h",
+        "include/torch/csrc/stable/**",
+        "include/torch/headeronly/**",
+    ]),
+    includes = ["include"],
+)
+""")
+
 _cuda_repository = repository_rule(_cuda, configure = True)
 _cuobjdump_repository = repository_rule(_cuobjdump, configure = True)
 _gtest_repository = repository_rule(_gtest, configure = True)
 _nccl_repository = repository_rule(_nccl)
 _numa_repository = repository_rule(_numa, configure = True)
 _patchelf_repository = repository_rule(_patchelf)
+_torch_repository = repository_rule(_torch)
 
 # buildifier: disable=unnamed-macro
 def allsum_repositories():
@@ -196,5 +214,6 @@ def allsum_repositories():
     _nccl_repository(name = "nccl")
     _numa_repository(name = "numa")
     _patchelf_repository(name = "patchelf")
+    _torch_repository(name = "torch")
 
 tools = module_extension(lambda _ctx: allsum_repositories())
