@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 python=$(python/environment.sh)
+"$python" python/reference.py | diff -u docs/python.md - ||
+  { echo "docs/python.md is out of date: python/reference.py > docs/python.md" >&2 && exit 1; }
 engines=$(python/environment.sh --engines)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -27,7 +29,7 @@ suite() {
 status=0
 # Four ranks, so that each of two nodes has two. test_new_world and test_exit each end their run.
 suite --ranks 4 test_communicator test_lifetime test_new_world || status=1
-suite test_ops test_refusals test_order test_flashinfer test_rewrite test_compile \
+suite test_abi test_ops test_refusals test_order test_flashinfer test_rewrite test_compile \
   test_round_trip.Released test_round_trip.Save || status=1
 suite test_round_trip.Load || status=1
 suite test_exit || status=1

@@ -67,10 +67,18 @@ def _count_bytes(shape: Sequence[int], dtype: torch.dtype) -> int:
 
 
 class Communicator:
-    """Made by allsum.init. Collectives run on the current stream, and return `out` if it is given.
+    """One rank's handle on a group of GPUs. `allsum.init` makes it, and `with` destroys it.
 
-    `out` may be the input. Parts lie along the first dimension, and `root` is a rank of the group.
-    Any thread may call any method. A collective that raises keeps its place in the order of calls.
+    Its attributes are `rank`, `size` (the number of ranks), `nodes`, `device` and `name`. Any
+    thread may call any method. Collectives take tensors on `device` with any strides, the same
+    shapes and dtypes on all ranks, and run on the current stream. They share these arguments:
+
+    - `out`: where to write the result, with its shape and dtype. It may be the input, and it is
+      returned. By default the result is a new tensor.
+    - `op`: "sum", "product", "min", "max" or "avg", or that `torch.distributed.ReduceOp`.
+      Reductions take float16, bfloat16, float32, int32 and int64.
+    - `root`: a rank of the group, from 0 to `size - 1`.
+    - `options`: constants of `allsum` joined by `|`, such as `allsum.TWO_SHOT | allsum.PDL`.
     """
 
     def __init__(
@@ -125,9 +133,10 @@ class Communicator:
                 timer.join()
 
     def destroy(self) -> None:
-        """Local. Lets queued calls finish, and raises a failure that no call has raised yet.
+        """Waits for queued calls and frees the communicator, on this rank only.
 
-        It does nothing the second time, or in a forked child.
+        It raises a failure that no call has raised yet, and does nothing the second time or in a
+        forked child.
         """
         if self._pid != os.getpid() or not self._destroyed.acquire(blocking=False):
             return
@@ -142,11 +151,11 @@ class Communicator:
             _reclaim.free_pending()
 
     def check(self) -> None:
-        """Raises if the communicator has failed. It makes no CUDA call, so it suits every step."""
+        """Raises `Error` if the communicator has failed. It makes no CUDA call, so it is cheap."""
         check(native.allsum_comm_status(self._handle, None))
 
     def abort(self) -> None:
-        """Local. Fails the communicator on every rank of this node, even while destroy waits."""
+        """Fails the communicator on every rank of this node, and ends their waiting kernels."""
         check(native.allsum_comm_abort(self._handle))
 
     def _has_group(self) -> bool:
@@ -162,16 +171,20 @@ class Communicator:
         return info
 
     def calls(self) -> int:
-        """How many calls have been made, refused ones included. A captured one counts once."""
+        """Returns the count of calls, refused ones included. A captured one counts once."""
         return int(self._info().calls)
 
     def serve_up_to(self) -> tuple[int, str]:
-        """The bytes up to which allsum should be faster than another library, and why that size."""
+        """Returns the size in bytes up to which allsum should beat NCCL, and the reason for it."""
         info = self._info()
         return info.serve_up_to, info.why_up_to.decode()
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        """Collective and blocking. A tensor for ZERO_COPY, which may outlive the communicator."""
+        """Returns an uninitialised tensor of `shape` and `dtype` that peers can read in place.
+
+        Pass it with `ZERO_COPY`. The call is collective and blocking, and every rank asks for the
+        same number of bytes. The tensor may outlive the communicator.
+        """
         _reclaim.free_pending()
         handle, address = self._handle, ctypes.c_void_p()
         try:
@@ -190,7 +203,7 @@ class Communicator:
         return memory.view(dtype).view(tuple(shape))
 
     def owned_rows(self, tokens: int) -> slice:
-        """This rank's rows of a sharded tensor: allsum_owned_rows, in a form that can be traced."""
+        """Returns which of `tokens` rows are this rank's: each in turn gets ceil(tokens / size)."""
         share = (tokens + self.size - 1) // self.size
         return slice(min(self.rank * share, tokens), min((self.rank + 1) * share, tokens))
 
@@ -206,12 +219,14 @@ class Communicator:
     def all_reduce(
         self, input: Tensor, op: Op = "sum", *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
+        """Reduces `input`, of any shape, over the ranks. The result has its shape and dtype."""
         return self._run("all_reduce", input, out, 0, name_of(op), 0, options)
 
     @_collective
     def reduce_scatter(
         self, input: Tensor, op: Op = "sum", *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
+        """Reduces `input`, (size * n, ...), and returns part `rank`: (n, ...), in its dtype."""
         return self._run("reduce_scatter", input, out, self.size, name_of(op), 0, options)
 
     @_collective
@@ -224,53 +239,70 @@ class Communicator:
         out: Tensor | None = None,
         options: int = 0,
     ) -> Tensor:
-        """Only the root's result means anything."""
+        """As `all_reduce` of `input`, for the root only. Others get zeros, or `out` unchanged."""
         return self._run("reduce", input, out, 0, name_of(op), root, options)
 
     @_collective
     def all_gather(self, input: Tensor, *, out: Tensor | None = None, options: int = 0) -> Tensor:
+        """Joins each rank's `input`, (n, ...) of any dtype, into (size * n, ...) in rank order."""
         return self._run("all_gather", input, out, self.size, "sum", 0, options)
 
     @_collective
     def broadcast(
         self, input: Tensor, root: int, *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
+        """Returns the root's `input`, of any shape and dtype. Other ranks' values are ignored."""
         return self._run("broadcast", input, out, 0, "sum", root, options)
 
     @_collective
     def all_to_all(self, input: Tensor, *, out: Tensor | None = None, options: int = 0) -> Tensor:
+        """Sends part r of `input`, (size * n, ...) of any dtype, to rank r.
+
+        The result has the same shape and dtype, and its part r comes from rank r.
+        """
         return self._run("all_to_all", input, out, self.size, "sum", 0, options)
 
     @_collective
     def gather(
         self, input: Tensor, root: int, *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
-        """Only the root's result means anything."""
+        """As `all_gather` of `input`, for the root only. Others get zeros, or `out` unchanged."""
         return self._run("gather", input, out, self.size, "sum", root, options)
 
     @_collective
     def scatter(
         self, input: Tensor, root: int, *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
-        """On other ranks than the root, `input` gives only the shape."""
+        """Returns part `rank`, (n, ...), of the root's `input`, (size * n, ...) of any dtype.
+
+        On the other ranks, `input` gives only the shape and dtype.
+        """
         return self._run("scatter", input, out, self.size, "sum", root, options)
 
     @_collective
     def all_gather_rows(
         self, input: Tensor, tokens: int, *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
-        """Makes `tokens` rows whole again, of which `input` holds the owned ones."""
+        """Joins the ranks' `owned_rows` of a tensor into the whole, (`tokens`, hidden).
+
+        `input` is (this rank's owned rows, hidden), of any dtype, which the result has too.
+        """
         return self._run("all_gather_rows", input, out, tokens, "sum", 0, options)
 
     @_collective
     def barrier(self) -> None:
-        """No rank's stream passes it until all have reached it. The host does not wait."""
+        """Holds the current stream until every rank's has reached it. The host does not wait."""
         _ops.barrier.default(torch.empty(0, device=self.device), self.name)
 
     @_collective
     def moe_all_reduce(
         self, input: Tensor, experts: Experts, *, out: Tensor | None = None, options: int = 0
     ) -> Tensor:
+        """Combines each token's expert rows as `experts` says, and sums that over the ranks.
+
+        `input` is float16, bfloat16 or float32, in the shape that `Experts` gives. The result is
+        (tokens, hidden), in the same dtype.
+        """
         return self._run("moe_all_reduce", input, out, options, *experts)
 
     @_collective
@@ -293,10 +325,26 @@ class Communicator:
         out: Normed | None = None,
         options: int = 0,
     ) -> Normed:
-        """Sums, adds `bias` and `residual`, applies RMSNorm and quantises, in one kernel.
+        """Sums over the ranks, adds a residual, applies RMSNorm and quantises, in one kernel.
 
-        With `sharded`, the residuals hold the owned rows only. With `scatter`, so do all outputs.
-        Without `keep_output`, only the codes of the norm's output are stored.
+            new_residual = sum(input) + bias + residual
+            output = new_residual * rsqrt(mean(new_residual**2) + eps) * (weight_offset + weight)
+
+        It returns `Normed(output, new_residual, codes, scales)`. An argument that is None is left
+        out of the formula. Tensors have the dtype of `input` unless it says otherwise.
+
+        - `input`: (..., hidden) of float16, bfloat16 or float32. hidden is at most 32,768.
+        - `residual`: the shape of `input`, or (tokens, hidden) with `experts`.
+        - `weight`, `pre_weight`: (hidden,). They may both be float32 instead.
+        - `eps`, `weight_offset`: numbers. Gemma's offset is 1.
+        - `bias`: (hidden,).
+        - `pre_norm`: also normalises before the residual is added. `pre_weight` implies it.
+        - `quant`: also stores the output as quantised codes and scales.
+        - `keep_output`: if False, stores only those. `out` overrides it.
+        - `experts`: first combines the rows of `input`, as `moe_all_reduce` does.
+        - `sharded`: both residuals hold this rank's `owned_rows` only, as (owned, hidden).
+        - `scatter`: so do the output, codes and scales. Both need `residual`, unless `out` is set.
+        - `out`: a `Normed` of the tensors to write. They may be `input` and `residual`.
         """
         name = "reduce_scatter_norm" if scatter else "all_reduce_norm"
         norm = (residual, weight, eps, bias, pre_weight, weight_offset, pre_norm, sharded)

@@ -20,10 +20,10 @@ class _LocalModel(nn.Module):
 
 
 def export_local(model: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.ExportedProgram:
-    """Exports what this rank computes, on plain tensors and for the shapes of `inputs`.
+    """Returns this rank's share of a DTensor `model`, exported for the shapes of `inputs`.
 
     torch.export refuses DTensor parameters, and a device mesh could not be saved anyway. Tracing
-    beneath DTensor leaves the local shards, and the collectives that `rewrite` replaces.
+    beneath DTensor leaves plain local shards, and the collectives that `rewrite` replaces.
     """
     from torch.distributed.tensor import DTensor  # takes most of a second
 

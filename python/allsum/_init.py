@@ -108,11 +108,22 @@ def init(
     transport: str | None = None,
     order_graphs: bool = True,
 ) -> Communicator:
-    """Makes a communicator on the current CUDA device. Collective over `group`, and blocking.
+    """Returns a communicator on the current CUDA device. Collective over `group`, and blocking.
 
-    Operators find it by `name`, by default the group's own. Ranks with the same `node`, by default
-    the host name, share a machine. The rest are fields of allsum_config, with times in seconds.
-    `order_graphs=False` is its flag ALLSUM_CALLER_ORDERS_GRAPHS.
+    A setting that is 0 or None takes its environment variable, or else its default.
+
+    - `group`: a process group or a 1-D device mesh. The default is the whole world.
+    - `name`: how operators and saved graphs find the communicator. The default is the group's name.
+    - `node`: equal for the ranks of one machine. The default is the host name.
+    - `workspace_bytes`: the size of the buffer through which a rank exchanges data, such as `1e9`.
+    - `max_blocks`: the most thread blocks, and so SMs, that one launch uses.
+    - `timeout`, `init_timeout`: how long a kernel, or a blocking call, waits for a peer. Seconds or
+      a `timedelta`.
+    - `profile`: the path of a file that `allsum-tune` wrote.
+    - `transport`: "peer" puts the workspace in GPU memory, "host" in pinned host memory, and "auto"
+      chooses. Letter case does not matter.
+    - `order_graphs`: False if the program itself keeps each CUDA graph's replay from overlapping
+      the communicator's other work.
     """
     group = _process_group(group)
     name = group.group_name if name is None else name

@@ -142,7 +142,10 @@ def rewrite_graph(graph: fx.Graph, *, fuse: bool = True) -> None:
 
 
 def rewrite(program: torch.export.ExportedProgram, *, fuse: bool = True) -> None:
-    """Makes an exported program use allsum for each group that has a communicator now."""
+    """Changes `program` in place to use allsum for each group that has a communicator now.
+
+    With `fuse`, it also fuses the residual add, RMSNorm and FP8 quantisation after a sum.
+    """
     root = program.graph_module
     with root._set_replace_hook(program.graph_signature.get_replace_hook()):
         for module in root.modules():

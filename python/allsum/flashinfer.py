@@ -129,7 +129,10 @@ def trtllm_create_ipc_workspace_for_all_reduce(
     hidden_dim: int,
     group: dist.ProcessGroup | None = None,
 ) -> list[list[int]]:
-    """Where FlashInfer returns addresses, each entry is a key to the communicator."""
+    """Makes a communicator over `group`. The size limits are ignored.
+
+    It returns 7 lists of `tp_size` integers: keys to it, where FlashInfer returns addresses.
+    """
     comm = _join(group, rank, tp_size)
     key = next(_ipc_keys)
     _ipc_workspaces[key] = comm
@@ -145,6 +148,7 @@ def _ipc_workspace(key: int) -> Communicator:
 def trtllm_destroy_ipc_workspace_for_all_reduce(
     workspace: list[list[int]], group: dist.ProcessGroup | None = None
 ) -> None:
+    """Destroys the communicator behind `workspace`, on this rank only. `group` is ignored."""
     comm = _ipc_workspaces.pop(workspace[0][0], None)
     if comm is not None:
         comm.destroy()
@@ -180,7 +184,11 @@ def trtllm_custom_all_reduce(
     lamport_peer_comm_buffer_ptrs_1: Tensor | None,
     lamport_peer_comm_buffer_ptrs_2: Tensor | None,
 ) -> None:
-    """The library counts calls itself, so it needs no `flag_value` and only the first pointer."""
+    """Sums `inp`, (token_num, hidden) or flat, into `out`, which has the same shape and dtype.
+
+    With a norm, so do `residual` and `intermediate_buffer`, which gets the new residual. The bias
+    and weights are (hidden,). It ignores `flag_value`, and all pointers but the first.
+    """
     comm = _ipc_workspace(peer_comm_buffer_ptrs.tolist()[0])
     if (tp_rank, tp_size) != (comm.rank, comm.size):
         raise ValueError(
@@ -220,7 +228,7 @@ def trtllm_custom_all_reduce(
 
 
 class AllReduceFusionWorkspace:
-    """Lets allreduce_fusion use a communicator that something else keeps."""
+    """Lets `allreduce_fusion` use an `allsum.Communicator`. Dropping it leaves that alive."""
 
     backend = "allsum"
 
@@ -237,15 +245,16 @@ class AllReduceFusionWorkspace:
         dtype: torch.dtype,
         use_oneshot: object = None,
     ) -> bool:
-        """A message of any size fits, in chunks if need be."""
+        """Returns whether `tp_size` is the communicator's. A message of any size fits."""
         return tp_size == self.world_size
 
     def destroy(self) -> None:
+        """Destroys the communicator."""
         self.comm.destroy()
 
 
 class TRTLLMAllReduceFusionWorkspace(AllReduceFusionWorkspace):
-    """Has a communicator of its own, which is destroyed when the workspace is dropped."""
+    """Makes its own communicator over `group`, and destroys it when the object is dropped."""
 
     def __init__(
         self,
@@ -273,7 +282,7 @@ def create_allreduce_fusion_workspace(
     force_oneshot_support: bool = False,
     group: dist.ProcessGroup | None = None,
 ) -> AllReduceFusionWorkspace:
-    """The ranks meet through `group`. One workspace serves every shape, dtype and pattern."""
+    """Returns a workspace over `group` for every shape, dtype and pattern. Limits are ignored."""
     if backend not in ("auto", "trtllm", "mnnvl", "specialized"):
         raise ValueError(f"backend is {backend!r}, not 'auto', 'trtllm', 'mnnvl' or 'specialized'")
     return TRTLLMAllReduceFusionWorkspace(
@@ -413,7 +422,12 @@ def allreduce_fusion(
     *,
     moe_finalize_backend: str = "trtllm",
 ) -> Tensor:
-    """Returns `quant_out` if the pattern quantises, `output` if it only sums, else `norm_out`."""
+    """Sums `input`, (tokens, hidden) of float16, bfloat16 or float32, and applies `pattern`.
+
+    It returns `quant_out` if the pattern quantises, `output` if it only sums, and else `norm_out`.
+    Sums are always in fp32, whatever `fp32_acc` is. Shapes are FlashInfer's, and scales follow
+    allsum's formulas. docs/pytorch.md lists what is refused.
+    """
     options = 0 if use_oneshot is None else ONE_SHOT if use_oneshot else TWO_SHOT
     if launch_with_pdl:
         options |= PDL if trigger_completion_at_end else PDL | PDL_EARLY_TRIGGER

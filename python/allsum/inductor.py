@@ -42,7 +42,10 @@ for _op in functional_ops:
 
 
 def options(*, fuse: bool = True, cuda_graphs: bool = False) -> dict[str, Any]:
-    """Inductor's settings for the graph pass. `cuda_graphs` is the mode "reduce-overhead"."""
+    """Returns the `options` for torch.compile that put allsum in place of PyTorch's collectives.
+
+    `fuse` is as in `allsum.rewrite`. `cuda_graphs` has the effect of the mode "reduce-overhead".
+    """
     return {
         "post_grad_custom_pre_pass": _Rewrite(fuse=fuse),
         "reorder_for_locality": False,  # it may put another collective between a sum and its norm
