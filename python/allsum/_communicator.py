@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import _resolve_process_group
 
-from allsum import _cuda, _reclaim
+from allsum import _cuda, _deferred_free
 from allsum._library import Error, Info, check, native
 from allsum._ops import NO_GRADIENT, functional_kernels, out_kernels, refuse
 from allsum._options import Experts, Normed, Op, Quant, name_of
@@ -70,8 +70,8 @@ class Communicator:
     """One rank's handle on a group of GPUs. `allsum.init` makes it, and `with` destroys it.
 
     Its attributes are `rank`, `size` (the number of ranks), `nodes`, `device` and `name`. Any
-    thread may call any method. Collectives take tensors on `device` with any strides, the same
-    shapes and dtypes on all ranks, and run on the current stream. They share these arguments:
+    thread may call any method. Collectives run on the current stream, and take tensors on `device`
+    with any strides. Ranks must agree on shapes and dtypes. Many share these arguments:
 
     - `out`: where to write the result, with its shape and dtype. It may be the input, and it is
       returned. By default the result is a new tensor.
@@ -112,9 +112,9 @@ class Communicator:
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self.destroy()
         else:
-            self._destroy_promptly(logging.getLogger("allsum"))
+            self._destroy_with_timeout(logging.getLogger("allsum"))
 
-    def _destroy_promptly(self, log: logging.Logger) -> None:
+    def _destroy_with_timeout(self, log: logging.Logger) -> None:
         """For a program that is giving up: its peers may never make the queued calls."""
         if self._pid != os.getpid():
             return
@@ -148,7 +148,7 @@ class Communicator:
             check(native.allsum_comm_destroy(self._handle))
         finally:
             self._sum_nodes = None
-            _reclaim.free_pending()
+            _deferred_free.free_pending()
 
     def check(self) -> None:
         """Raises `Error` if the communicator has failed. It makes no CUDA call, so it is cheap."""
@@ -185,7 +185,7 @@ class Communicator:
         Pass it with `ZERO_COPY`. The call is collective and blocking, and every rank asks for the
         same number of bytes. The tensor may outlive the communicator.
         """
-        _reclaim.free_pending()
+        _deferred_free.free_pending()
         handle, address = self._handle, ctypes.c_void_p()
         try:
             count = _count_bytes(shape, dtype)
@@ -195,7 +195,7 @@ class Communicator:
         check(native.allsum_mem_alloc(handle, count, address))
         check(native.allsum_mem_keep(handle, address))
         memory = _cuda.bytes_at(address.value or 0, count, self.device)
-        _reclaim.when_unreachable(
+        _deferred_free.when_unreachable(
             memory.untyped_storage(),
             self.device,
             lambda: check(native.allsum_mem_free(handle, address)),

@@ -29,7 +29,7 @@ def bytes_at(address: int, count: int, device: torch.device) -> torch.Tensor:
 
 @contextmanager
 def ordered_with(stream: int, device: torch.device) -> Iterator[None]:
-    """Work on the current stream takes its place in `stream`.
+    """Orders work on the current stream as if it were enqueued on `stream`.
 
     The library's stream may be short-lived, so PyTorch's allocator must never come to own it.
     """

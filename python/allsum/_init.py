@@ -12,18 +12,18 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
-from allsum import _cuda, _reclaim
+from allsum import _cuda, _deferred_free
 from allsum._communicator import Communicator, communicators
-from allsum._exchange import gather_text
+from allsum._distributed import gather_text
 from allsum._library import CALLER_ORDERS_GRAPHS, Config, Error, SumNodes, describe, native
-from allsum._nodes import NodeLink
+from allsum._nodes import InterNodeSum
 
 _TRANSPORTS = ("auto", "peer", "host")
 
 _used_names: set[str] = set()
 
 
-def _agree(problem: str | None, group: dist.ProcessGroup) -> None:
+def _raise_on_all_ranks(problem: str | None, group: dist.ProcessGroup) -> None:
     for rank, text in enumerate(gather_text(problem or "", group, _cuda.current_device())):
         if text:
             raise Error(f"rank {rank} of the group: {text}")
@@ -85,14 +85,14 @@ def _drop_stale_captures(name: str) -> None:
 def _find_nodes(group: dist.ProcessGroup, node: str) -> tuple[list[list[int]], bytes]:
     """Returns each node's ranks, and the path through which they meet."""
     texts = gather_text(f"{secrets.token_hex(8)} {node}", group, _cuda.current_device())
-    places = [text.split(" ", 1) for text in texts]
+    entries = [text.split(" ", 1) for text in texts]
     nodes: dict[str, list[int]] = {}
-    for rank, (_, place) in enumerate(places):
-        nodes.setdefault(place, []).append(rank)
+    for rank, (_, node_name) in enumerate(entries):
+        nodes.setdefault(node_name, []).append(rank)
     if len({len(ranks) for ranks in nodes.values()}) > 1:
         raise Error(f"every node needs the same number of ranks, but they have {nodes}")
-    first = nodes[places[group.rank()][1]][0]
-    return list(nodes.values()), f"/dev/shm/torch-{places[first][0]}".encode()
+    first = nodes[entries[group.rank()][1]][0]
+    return list(nodes.values()), f"/dev/shm/torch-{entries[first][0]}".encode()
 
 
 def init(
@@ -144,21 +144,23 @@ def init(
         )
     except (TypeError, ValueError, OverflowError) as error:
         problem = str(error) or repr(error)
-    _agree(problem, group)
+    _raise_on_all_ranks(problem, group)
     _drop_stale_captures(name)
-    _reclaim.free_pending()
+    _deferred_free.free_pending()
     nodes, path = _find_nodes(group, socket.gethostname() if node is None else str(node))
-    neighbours = next(ranks for ranks in nodes if group.rank() in ranks)
-    local_rank = neighbours.index(group.rank())
+    node_ranks = next(ranks for ranks in nodes if group.rank() in ranks)
+    local_rank = node_ranks.index(group.rank())
     handle = ctypes.c_void_p()
     sum_nodes = None
     try:
-        status = native.allsum_comm_init_path(handle, local_rank, len(neighbours), path, config)
-        _agree(describe(status) if status else None, group)
+        status = native.allsum_comm_init_path(handle, local_rank, len(node_ranks), path, config)
+        _raise_on_all_ranks(describe(status) if status else None, group)
         if len(nodes) > 1:
-            sum_nodes = SumNodes(NodeLink(group, [ranks[local_rank] for ranks in nodes], device))
+            sum_nodes = SumNodes(
+                InterNodeSum(group, [ranks[local_rank] for ranks in nodes], device)
+            )
             status = native.allsum_comm_join_nodes(handle, len(nodes), sum_nodes, None)
-            _agree(describe(status) if status else None, group)
+            _raise_on_all_ranks(describe(status) if status else None, group)
         return Communicator(handle, name, group, len(nodes), device, sum_nodes)
     except BaseException:
         native.allsum_comm_destroy(handle)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 import torch.distributed as dist
 
-from allsum import _cuda, _exchange, _reclaim
+from allsum import _cuda, _deferred_free, _distributed
 from allsum._library import FLOAT_DTYPES
 
 
-class NodeLink:
+class InterNodeSum:
     """Sums a shard among `peers`: one rank of `group` on each node, this one included.
 
     A subgroup would need every rank of the world to make it, so the peers swap shards in an
@@ -27,7 +27,7 @@ class NodeLink:
     def __call__(self, _user: None, address: int, count: int, code: int, stream: int | None) -> int:
         try:
             dtype = FLOAT_DTYPES[code]
-            with _reclaim.postponed(), _cuda.ordered_with(stream or 0, self._device):
+            with _deferred_free.inside_callback(), _cuda.ordered_with(stream or 0, self._device):
                 self._sum(_cuda.bytes_at(address, count * dtype.itemsize, self._device), dtype)
         except BaseException:  # nothing can be raised through the C library
             logging.getLogger("allsum").exception("the sum between nodes failed")
@@ -36,6 +36,8 @@ class NodeLink:
 
     def _sum(self, shard: torch.Tensor, dtype: torch.dtype) -> None:
         rows = [int(rank in self._peers) for rank in range(self._group.size())]
-        received = _exchange.swap_rows(shard.repeat(len(self._peers), 1), rows, self._group)
+        received = _distributed.all_to_all_rows(
+            shard.repeat(len(self._peers), 1), rows, self._group
+        )
         first, *others = received.view(dtype).float()
         shard.view(dtype).copy_(sum(others, first))

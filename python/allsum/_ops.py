@@ -4,8 +4,8 @@ Each operator has two forms. NAME_out writes into given tensors, and its kernel 
 allocates its outputs and calls that. Compilers keep the order of functional operators only, so they
 are told to trace NAME_out as NAME followed by a copy.
 
-Tracing makes no call, so it can skip none. A refusal under torch.compile is therefore put into the
-graph as the operator `refuse`, which raises, and so skips the call, when the graph runs.
+A bad call must still be counted when it would have run (_skip.py), and tracing runs nothing. So
+torch.compile gets the operator `refuse` in its stead, which raises and counts when the graph runs.
 """
 
 import inspect
@@ -24,7 +24,7 @@ from torch._subclasses.fake_tensor import is_fake
 from allsum import _outputs
 from allsum._options import ZERO_COPY_OUTPUT
 from allsum._skip import group_argument, skip_on_dispatch_error, skips_on_error
-from allsum._traced_checks import find_misfit, find_stray_tensor, refuse_control_flow
+from allsum._traced_checks import find_device_mismatch, find_output_mismatch, refuse_control_flow
 
 NO_GRADIENT = "allsum has no gradients; use torch.no_grad() or torch.inference_mode()"
 
@@ -45,7 +45,7 @@ _NORM_OUTPUTS = (
     "Tensor(a!)? output, Tensor(b!)? residual_out, Tensor(c!)? codes, Tensor(d!)? scales"
 )
 
-_Given = Any  # a named tuple, whose fields are those of a schema
+_Arguments = Any  # a named tuple, whose fields are those of a schema
 
 _definitions = torch.library.Library("allsum", "DEF")
 functional_ops: list[OpOverload] = []
@@ -102,7 +102,7 @@ def refuse(like: Tensor, group: str, why: str) -> Tensor:
     return result
 
 
-def _note_inputs(ctx: Any, inputs: tuple[object, ...], output: object) -> None:  # noqa: ANN401
+def _save_input_layouts(ctx: Any, inputs: tuple[object, ...], output: object) -> None:  # noqa: ANN401
     ctx.layouts = [(x.shape, x.dtype) if isinstance(x, Tensor) else None for x in inputs]
 
 
@@ -126,17 +126,17 @@ def _implement(
 ) -> None:
     def checked_fake(*arguments: Any) -> object:  # noqa: ANN401
         refuse_control_flow()
-        if not is_fake(arguments[0]) and (problem := find_stray_tensor(op, arguments)):
+        if not is_fake(arguments[0]) and (problem := find_device_mismatch(op, arguments)):
             raise RuntimeError(problem)
         return fake(*arguments)
 
     def traced_out(*arguments: Any) -> None:  # noqa: ANN401
         outputs, rest = arguments[:output_count], arguments[output_count:]
         input, group = rest[:2]
-        problem = find_stray_tensor(out_op, arguments)
+        problem = find_device_mismatch(out_op, arguments)
         for index, output, result in _pair(outputs, fake(*rest)):
             like = input if has_parts else result
-            problem = problem or find_misfit(output, result, like, as_bits=index >= 2)
+            problem = problem or find_output_mismatch(output, result, like, as_bits=index >= 2)
         if problem:
             tensors = [item for item in arguments if isinstance(item, Tensor)]
             refuse(next((item for item in tensors if not item.is_meta), input), group, problem)
@@ -150,7 +150,7 @@ def _implement(
         _definitions.impl(op, skips_on_error(group_argument)(real), device)
     torch.library.register_fake(op, checked_fake, lib=_definitions)
     torch.library.register_autograd(
-        op, _refuse_backward, setup_context=_note_inputs, lib=_definitions
+        op, _refuse_backward, setup_context=_save_input_layouts, lib=_definitions
     )
     _keep_in_order(op)
     functional_kernels[op.overloadpacket.__name__] = real
@@ -163,15 +163,15 @@ def _implement(
 def _pair(
     outputs: Sequence[Tensor | None], results: Tensor | tuple[Tensor, ...]
 ) -> list[tuple[int, Tensor, Tensor]]:
-    """Each output that is to be stored, with its place and its result."""
+    """Each output that is to be stored, with its index and its result."""
     results = results if isinstance(results, tuple) else (results,)
     return [(i, output, results[i]) for i, output in enumerate(outputs) if output is not None]
 
 
-def _completer(op: OpOverload) -> Callable[..., _Given]:
+def _argument_binder(op: OpOverload) -> Callable[..., _Arguments]:
     """Names a kernel's arguments. The dispatcher leaves out trailing ones that are defaults."""
     defaults = {argument.name: argument.default_value for argument in op._schema.arguments}
-    return namedtuple("Given", defaults, defaults=defaults.values())
+    return namedtuple("Arguments", defaults, defaults=defaults.values())
 
 
 def _define_collective(
@@ -227,10 +227,10 @@ def _define_moe() -> None:
     op = _define(f"moe_all_reduce({_MOE}) -> Tensor")
     out_op = _define(f"moe_all_reduce_out(Tensor(a!) output, {_MOE}) -> ()")
     launch = _unwrapped(out_op)
-    complete = _completer(op)
+    bind = _argument_binder(op)
 
     def fake(input: Tensor, *rest: object) -> Tensor:
-        given = complete(input, *rest)
+        given = bind(input, *rest)
         return input.new_empty(_outputs.combined(input, given.top_k, given.indices))
 
     def real(input: Tensor, *rest: object) -> Tensor:
@@ -241,7 +241,7 @@ def _define_moe() -> None:
     _implement(op, out_op, fake=fake, real=real)
 
 
-def _allocate_normed(given: _Given, *, scatters: bool) -> tuple[Tensor, ...]:
+def _allocate_normed(given: _Arguments, *, scatters: bool) -> tuple[Tensor, ...]:
     input, residual, format = given.input, given.residual, given.format
     if residual is not None and (scatters or not given.sharded):
         shape = residual.shape
@@ -261,19 +261,19 @@ def _define_norm(name: str, *, scatters: bool) -> None:
     op = _define(f"{name}({_NORM}, bool keep_output=True) -> (Tensor, Tensor, Tensor, Tensor)")
     out_op = _define(f"{name}_out({_NORM_OUTPUTS}, {_NORM}) -> ()")
     launch = _unwrapped(out_op)
-    complete = _completer(op)
+    bind = _argument_binder(op)
     allocate = partial(_allocate_normed, scatters=scatters)
 
     def fake(*arguments: object) -> tuple[Tensor, ...]:
-        return allocate(complete(*arguments))
+        return allocate(bind(*arguments))
 
     def real(*arguments: object) -> tuple[Tensor, ...]:
-        given = complete(*arguments)
+        given = bind(*arguments)
         if given.residual is None and (scatters or given.sharded):
             raise ValueError("residual is None, but a sharded call takes its owned rows from it")
         output, residual, codes, scales = results = allocate(given)
         if given.layout == "column_major" and scales.dtype == torch.int32:
-            _outputs.clear_spare_rows(scales)
+            _outputs.zero_padding_rows(scales)
         *rest, keep_output = given
         quantised = (None, None) if given.format == "none" else (codes, scales)
         launch(output if keep_output else None, residual, *quantised, *rest)

@@ -62,7 +62,7 @@ def byte_scales_shape(rows: int, groups: int, layout: str) -> tuple[int, int]:
     return rows, groups
 
 
-def clear_spare_rows(words: Tensor) -> None:
+def zero_padding_rows(words: Tensor) -> None:
     """Zeroes the rows that pad each column of packed scales to a multiple of 4. GEMMs load them.
 
     The last column has none, since the tensor's memory may end with its last row.

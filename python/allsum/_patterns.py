@@ -16,9 +16,9 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 aten = torch.ops.aten
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
-_MOST_HIDDEN = 32768
+_MAX_HIDDEN = 32768
 _FP8_MAX = 448.0
-_LEAST_TOKEN_SCALE = 1 / (512 * _FP8_MAX)
+_MIN_TOKEN_SCALE = 1 / (512 * _FP8_MAX)
 
 _ADD = (aten.add.Tensor, aten.add.Scalar)
 _MUL = (aten.mul.Tensor,)
@@ -178,7 +178,7 @@ def _token_scales(wide: Node) -> Iterator[Node]:
     for magnitude in _applied(wide, (aten.abs.default,)):
         for largest in _along_rows(magnitude, aten.amax.default):
             for ratio in _applied(largest, _DIV, _FP8_MAX):
-                yield from _applied(ratio, floor, _LEAST_TOKEN_SCALE)
+                yield from _applied(ratio, floor, _MIN_TOKEN_SCALE)
 
 
 def _add_quantisation(fusion: Fusion) -> None:
@@ -213,7 +213,7 @@ def find_fusions(summed: Node) -> Iterator[Fusion]:
     if len(users(summed)) != 1 or rows.dim() == 0 or rows.dtype != dtype:
         return
     hidden = rows.shape[-1]
-    if not statically_known_true(hidden == shape[-1]) or not 1 <= hidden <= _MOST_HIDDEN:
+    if not statically_known_true(hidden == shape[-1]) or not 1 <= hidden <= _MAX_HIDDEN:
         return
     for total, residual in _paired(summed, _ADD):
         is_like_sum = _is_tensor(residual, dtype) and _has_shape(residual, rows.shape)

@@ -1,8 +1,8 @@
-"""Makes a call that raises keep its place in the communicator's order, exactly once.
+"""Counts a call that raises exactly once in the communicator's order, by calling allsum_skip.
 
 Otherwise this rank's next call would pair up with the call that its peers are still in. Calls nest:
-FlashInfer's call a method, which calls an operator. The innermost layer that sees an exception
-skips the call, and marks the exception so that the outer ones do not.
+allsum.flashinfer calls a method, which calls an operator. The innermost layer that sees an
+exception skips the call, and marks the exception so that the outer ones do not.
 """
 
 import functools
@@ -30,7 +30,7 @@ _FROM_NATIVE_KERNEL = re.compile(r"allsum::\w+: ")  # native/call.cc has counted
 
 
 def mark_counted(error: BaseException) -> None:
-    """Says that the call which raised `error` has taken its place already."""
+    """Says that the call which raised `error` has been counted already."""
     vars(error)[_MARK] = True
 
 

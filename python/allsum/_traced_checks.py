@@ -23,7 +23,7 @@ def refuse_control_flow() -> None:
             )
 
 
-def find_stray_tensor(op: OpOverload, arguments: Sequence[object]) -> str | None:
+def find_device_mismatch(op: OpOverload, arguments: Sequence[object]) -> str | None:
     """One meta tensor is enough to send a call to the fake kernel."""
     names = (argument.name for argument in op._schema.arguments)
     given = zip(names, arguments, strict=False)
@@ -53,7 +53,9 @@ def _shapes_agree(first: Tensor, second: Tensor) -> bool:
     return all(span in theirs for span in ours) or all(span in ours for span in theirs)
 
 
-def find_misfit(output: Tensor, result: Tensor, like: Tensor, *, as_bits: bool) -> str | None:
+def find_output_mismatch(
+    output: Tensor, result: Tensor, like: Tensor, *, as_bits: bool
+) -> str | None:
     """Why `result` cannot be stored in `output`, whose shape must agree with that of `like`."""
     if output.dtype != result.dtype and not (as_bits and output.itemsize == result.itemsize):
         return f"an output is {output.dtype}, but must be {result.dtype}"

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from allsum import _group_quant, _outputs, _reclaim
+from allsum import _deferred_free, _group_quant, _outputs
 from allsum._communicator import Communicator
 from allsum._init import init
 from allsum._options import (
@@ -267,7 +267,7 @@ class TRTLLMAllReduceFusionWorkspace(AllReduceFusionWorkspace):
         group: dist.ProcessGroup | None = None,
     ) -> None:
         super().__init__(_join(group, tp_rank, tp_size))
-        _reclaim.when_unreachable(self, self.comm.device, self.comm.destroy)
+        _deferred_free.when_unreachable(self, self.comm.device, self.comm.destroy)
 
 
 def create_allreduce_fusion_workspace(
@@ -374,7 +374,7 @@ def _quantisation(
         scale_out = _required("scale_out", scale_out)
         _check_packed_scales(rows, group_size or 0, scale_out)
         if not torch.compiler.is_compiling():  # a compiler keeps no bytes outside a tensor
-            _outputs.clear_spare_rows(scale_out)
+            _outputs.zero_padding_rows(scale_out)
         return Quant(format, "column_major", group_size or 0), scale_out
     if layout_code not in _LAYOUTS:
         raise ValueError(f"layout_code is {layout_code}, not SWIZZLED_128x4 or LINEAR")

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from allsum._skip import skips_on_error
 from torch import Tensor
 
-_MOST_RANKS = 16
+_MAX_RANKS = 16
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
 # Tokens come from the last stage, which cannot know in time that an earlier one has failed.
@@ -23,13 +23,13 @@ PIPELINED = "the model is split into pipeline stages"
 
 class Route(NamedTuple):
     comm: allsum.Communicator
-    most_bytes: float
+    max_bytes: float
 
-    def takes(self, tensor: Tensor) -> bool:
+    def accepts(self, tensor: Tensor) -> bool:
         return (
             tensor.dtype in _FLOATS
             and tensor.device == self.comm.device
-            and 0 < tensor.numel() * tensor.element_size() <= self.most_bytes
+            and 0 < tensor.numel() * tensor.element_size() <= self.max_bytes
         )
 
     @skips_on_error(lambda self, *_, **__: self.comm.name)
@@ -40,7 +40,7 @@ class Route(NamedTuple):
 routes: dict[dist.ProcessGroup, Route] = {}
 
 
-def _find_obstacle(group: dist.ProcessGroup, name: str, *, batch_invariant: bool) -> str | None:
+def _why_not_served(group: dist.ProcessGroup, name: str, *, batch_invariant: bool) -> str | None:
     everyone = [("", False)] * group.size()
     dist.all_gather_object(everyone, (socket.gethostname(), batch_invariant), group)
     hosts, invariances = map(set, zip(*everyone, strict=True))
@@ -48,7 +48,7 @@ def _find_obstacle(group: dist.ProcessGroup, name: str, *, batch_invariant: bool
         raise allsum.Error(f"only some ranks of {name} are in batch-invariant mode")
     if len(hosts) > 1:
         return "it spans machines"
-    return f"it has more than {_MOST_RANKS} ranks" if group.size() > _MOST_RANKS else None
+    return f"it has more than {_MAX_RANKS} ranks" if group.size() > _MAX_RANKS else None
 
 
 def open_route(
@@ -57,18 +57,18 @@ def open_route(
     log: logging.Logger,
     *,
     batch_invariant: bool,
-    obstacle: str | None,
+    why_not: str | None,
 ) -> Route | None:
-    """Collective, unless the engine's settings are an `obstacle`. Raises on all ranks or none."""
-    obstacle = obstacle or _find_obstacle(group, name, batch_invariant=batch_invariant)
-    if obstacle:
-        log.warning("allsum does not serve the group %s: %s", name, obstacle)
+    """Collective, unless the engine's settings give a `why_not`. Raises on all ranks or none."""
+    why_not = why_not or _why_not_served(group, name, batch_invariant=batch_invariant)
+    if why_not:
+        log.warning("allsum does not serve the group %s: %s", name, why_not)
         return None
     comm = allsum.init(group, name=name)
-    most_bytes, reason = (math.inf, "batch invariance") if batch_invariant else comm.serve_up_to()
-    limit = "at any size" if batch_invariant else f"up to {most_bytes} bytes"
+    max_bytes, reason = (math.inf, "batch invariance") if batch_invariant else comm.serve_up_to()
+    limit = "at any size" if batch_invariant else f"up to {max_bytes} bytes"
     log.info("allsum serves the group %s %s (%s)", name, limit, reason)
-    routes[group] = Route(comm, most_bytes)
+    routes[group] = Route(comm, max_bytes)
     return routes[group]
 
 
@@ -77,7 +77,9 @@ def close_route(group: dist.ProcessGroup, log: logging.Logger) -> None:
     if route is None:
         return
     log.info("allsum served %d calls of the group %s", route.comm.calls(), route.comm.name)
-    route.comm._destroy_promptly(log)  # raising or waiting would hold up the engine's own teardown
+    route.comm._destroy_with_timeout(
+        log
+    )  # raising or waiting would hold up the engine's own teardown
 
 
 def check_routes() -> None:

@@ -23,7 +23,7 @@ _log = logging.getLogger("sglang.allsum")
 _SERVED_GROUPS = ("tp", "attention_tp", "moe_tp", "moe_ep")
 
 
-def _find_obstacle(group: GroupCoordinator) -> str | None:
+def _why_not_served(group: GroupCoordinator) -> str | None:
     if get_parallel().pp_size > 1:
         return PIPELINED
     if get_server_args().cuda_graph_persistence in ("save", "load"):
@@ -43,7 +43,7 @@ def _init(original: Function, self: GroupCoordinator, *args: object, **kwargs: o
         self.unique_name,
         _log,
         batch_invariant=envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get(),
-        obstacle=_find_obstacle(self),
+        why_not=_why_not_served(self),
     )
     if kind == "tp":
         _sglang_fusion.configure(self.allsum_route)
@@ -52,7 +52,7 @@ def _init(original: Function, self: GroupCoordinator, *args: object, **kwargs: o
 def _in_place(original: Function, self: GroupCoordinator, input_: Tensor) -> object:
     """A trace must not depend on the size, so it holds SGLang's operators, which lead back here."""
     route: Route | None = self.allsum_route
-    if torch.compiler.is_compiling() or route is None or not route.takes(input_):
+    if torch.compiler.is_compiling() or route is None or not route.accepts(input_):
         return original(self, input_)
     return route.comm.all_reduce(input_, out=input_, options=allsum.PDL)
 
@@ -61,7 +61,7 @@ def _out_of_place(
     original: Function, self: GroupCoordinator, input_: Tensor, *method: str
 ) -> object:
     route: Route | None = self.allsum_route
-    if route is None or not route.takes(input_):
+    if route is None or not route.accepts(input_):
         return original(self, input_, *method)
     return route.sum(input_)
 
@@ -72,7 +72,7 @@ def _destroy(original: Function, self: GroupCoordinator) -> None:
     original(self)
 
 
-def _release(original: Function, *args: object, **kwargs: object) -> object:
+def _check_before_output(original: Function, *args: object, **kwargs: object) -> object:
     check_routes()  # the scheduler has waited for the step by now
     return original(*args, **kwargs)
 
@@ -81,8 +81,11 @@ def _release(original: Function, *args: object, **kwargs: object) -> object:
 def _install_in_scheduler() -> None:
     """These imports are slow, and SGLang's other processes have no use for them."""
     streamer = "sglang.srt.managers.scheduler_components.output_streamer.SchedulerOutputStreamer"
-    wrap(f"{streamer}.stream_output", _release)
-    wrap("sglang.srt.disaggregation.prefill.SchedulerDisaggregationPrefillMixin._send_kv", _release)
+    wrap(f"{streamer}.stream_output", _check_before_output)
+    wrap(
+        "sglang.srt.disaggregation.prefill.SchedulerDisaggregationPrefillMixin._send_kv",
+        _check_before_output,
+    )
     _sglang_fusion.install()
 
 

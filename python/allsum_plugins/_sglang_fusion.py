@@ -21,7 +21,7 @@ _NORM_VARIANTS = (
     "override_orig_dtype",
 )
 
-_most_fused_tokens = 0
+_max_fused_tokens = 0
 
 
 def configure(route: Route | None) -> None:
@@ -31,8 +31,8 @@ def configure(route: Route | None) -> None:
     """
     from sglang.srt.arg_groups.model_override_base import model_config_of
 
-    global _most_fused_tokens
-    _most_fused_tokens = 0
+    global _max_fused_tokens
+    _max_fused_tokens = 0
     settings = get_exec().comm
     if (
         route is not None
@@ -42,11 +42,11 @@ def configure(route: Route | None) -> None:
         and settings.flashinfer_allreduce_fusion_backend != "cutedsl"
     ):
         model = model_config_of(get_server_args())
-        _most_fused_tokens = route.most_bytes // (model.hidden_size * model.dtype.itemsize)
+        _max_fused_tokens = route.max_bytes // (model.hidden_size * model.dtype.itemsize)
 
 
 def _fusion_applies(original: Function, batch_size: int) -> object:
-    return original(batch_size) or (_most_fused_tokens > 0 and 0 < batch_size <= _most_fused_tokens)
+    return original(batch_size) or (_max_fused_tokens > 0 and 0 < batch_size <= _max_fused_tokens)
 
 
 @skips_on_error(lambda *args: args[-1])
@@ -102,7 +102,7 @@ def _fuse(
     route: Route | None = group.allsum_route
     # Gemma's norm passes a rounded copy of 1 + weight, which only some of SGLang's loaders refresh.
     own_weight, offset = (norm.weight, 1.0) if isinstance(norm, GemmaRMSNorm) else (weight, 0.0)
-    if route is not None and route.takes(x) and _is_plain(norm, x, residual, own_weight):
+    if route is not None and route.accepts(x) and _is_plain(norm, x, residual, own_weight):
         run = _traced if torch.compiler.is_compiling() else _sum_and_norm
         eps = cast(float, norm.variance_epsilon)
         return run(x, residual, addition, own_weight, offset, eps, route.comm.name)

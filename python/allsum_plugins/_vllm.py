@@ -20,7 +20,7 @@ from allsum_plugins._routes import PIPELINED, check_routes, close_route, open_ro
 _log = init_logger("vllm.allsum")
 
 
-def _find_obstacle(*, is_stateless: bool) -> str | None:
+def _why_not_served(*, is_stateless: bool) -> str | None:
     config = get_current_vllm_config_or_none()
     if config is not None and config.parallel_config.pipeline_parallel_size > 1:
         return PIPELINED
@@ -37,13 +37,13 @@ def _init(original: Function, self: CudaCommunicator, *args: object, **kwargs: o
         self.unique_name,
         _log,
         batch_invariant=envs.VLLM_BATCH_INVARIANT,
-        obstacle=_find_obstacle(is_stateless=kwargs.get("tcp_store_group") is not None),
+        why_not=_why_not_served(is_stateless=kwargs.get("tcp_store_group") is not None),
     )
 
 
 def _all_reduce(original: Function, self: CudaCommunicator, input_: Tensor) -> object:
     route = routes.get(self.cpu_group)
-    if route is None or not route.takes(input_):
+    if route is None or not route.accepts(input_):
         return original(self, input_)
     return route.sum(input_)
 

@@ -38,13 +38,13 @@ def _flashinfer_sizes(original: Function) -> object:
     return {} if envs.VLLM_BATCH_INVARIANT else original()
 
 
-def _most_fused_bytes(original: Function, self: PassConfig, world_size: int) -> int:
+def _max_fused_bytes(original: Function, self: PassConfig, world_size: int) -> int:
     if envs.VLLM_BATCH_INVARIANT:
         return _ANY_SIZE  # a fused norm and vLLM's own differ in their last bits
     theirs: int | None = original(self, world_size)
     if theirs is not None:
         return theirs
-    return int(min([_FUSED_BYTES, *(route.most_bytes for route in routes.values())]))
+    return int(min([_FUSED_BYTES, *(route.max_bytes for route in routes.values())]))
 
 
 def _get_workspace(
@@ -67,7 +67,7 @@ def _our_workspace(workspace: object, input: Tensor) -> ours.AllReduceFusionWork
     if isinstance(workspace, ours.AllReduceFusionWorkspace):
         return workspace
     route = routes.get(_fi_ar_workspace_groups.get(id(workspace)))
-    return ours.AllReduceFusionWorkspace(route.comm) if route and route.takes(input) else None
+    return ours.AllReduceFusionWorkspace(route.comm) if route and route.accepts(input) else None
 
 
 def _allreduce_fusion(
@@ -87,7 +87,7 @@ def _allreduce_fusion(
 
 def install() -> None:
     wrap("vllm.config.PassConfig.default_fi_allreduce_fusion_max_size_mb", _flashinfer_sizes)
-    wrap("vllm.config.PassConfig.flashinfer_max_size", _most_fused_bytes)
+    wrap("vllm.config.PassConfig.flashinfer_max_size", _max_fused_bytes)
     for level in OPTIMIZATION_LEVEL_TO_CONFIG.values():
         passes = level["compilation_config"]["pass_config"]
         if passes["fuse_allreduce_rms"] is enable_allreduce_rms_fusion:

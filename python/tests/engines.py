@@ -139,9 +139,9 @@ class PluginTests:
         with self.assert_served(1):
             self.assert_same(self.group.all_reduce(terms[rank].clone().T), total(terms).T)
 
-    def test_a_sum_that_raises_keeps_its_place(self):
+    def test_a_sum_that_raises_is_counted(self):
         self.start()
-        x, full = ranks.noise(3, HIDDEN), torch.OutOfMemoryError("out of memory")
+        x, full = ranks.randn(3, HIDDEN), torch.OutOfMemoryError("out of memory")
         with self.assert_served(1), mock.patch.object(torch, "empty_like", side_effect=full):
             self.assertRaises(torch.OutOfMemoryError, self.sum_out_of_place, x)
         self.check_sum(3, HIDDEN, served=True)
@@ -150,7 +150,7 @@ class PluginTests:
         self.start(batch_invariant=True)
         self.check_sum(20 * LIMIT_TOKENS, HIDDEN, served=True)
 
-    def test_a_failure_holds_back_the_tokens(self):
+    def test_a_failure_withholds_the_tokens(self):
         self.start()
         self.release_tokens()
         dist.barrier(self.group.cpu_group)
@@ -199,7 +199,7 @@ class PluginTests:
     @ranks.needs_gpu
     def test_a_captured_sum_follows_its_input(self):
         self.start()
-        x, graph = ranks.noise(4, HIDDEN), torch.cuda.CUDAGraph()
+        x, graph = ranks.randn(4, HIDDEN), torch.cuda.CUDAGraph()
         with self.assert_served(1), self.group.graph_capture() as capture:  # noqa: SIM117
             with torch.cuda.graph(graph, stream=capture.stream):
                 y = self.group.all_reduce(x)

@@ -6,7 +6,7 @@ import allsum
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as collectives
-from ranks import inputs, noise, rank, rms_norm
+from ranks import inputs, randn, rank, rms_norm
 from torch import Tensor, fx
 
 Function = Callable[..., tuple[Tensor, ...]]
@@ -16,7 +16,7 @@ def operands(tokens: int = 4, dtype: torch.dtype = torch.bfloat16) -> tuple[Tens
     """x, residual, weight and scale."""
     x = inputs(tokens, 64, dtype=dtype)[rank]
     scale = x.new_full((), 0.25, dtype=torch.float32)
-    return x, noise(tokens, 64, dtype=dtype), noise(64, dtype=dtype, seed=1), scale
+    return x, randn(tokens, 64, dtype=dtype), randn(64, dtype=dtype, seed=1), scale
 
 
 def summed(x: Tensor, op: str = "sum") -> Tensor:

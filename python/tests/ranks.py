@@ -1,4 +1,4 @@
-"""This process's place among the ranks that run.py starts, and what the tests share."""
+"""This process's rank among those that run.py starts, and what the tests share."""
 
 import contextlib
 import ctypes
@@ -65,7 +65,7 @@ def needs_gpu(test: Callable[..., None]) -> Callable[..., None]:
     return unittest.skipUnless(device.type == "cuda", "needs a GPU")(test)
 
 
-def noise(*shape: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0) -> Tensor:
+def randn(*shape: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0) -> Tensor:
     """The same values on every rank."""
     generator = torch.Generator().manual_seed(seed)
     return (torch.randn(shape, generator=generator) * 4).to(device, dtype)
@@ -73,7 +73,7 @@ def noise(*shape: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0) -> Te
 
 def inputs(*shape: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0) -> list[Tensor]:
     """Every rank's input, so that each can work out the result alone."""
-    return [noise(*shape, dtype=dtype, seed=1000 * (r + 1) + seed) for r in range(size)]
+    return [randn(*shape, dtype=dtype, seed=1000 * (r + 1) + seed) for r in range(size)]
 
 
 def total(terms: list[Tensor]) -> Tensor:

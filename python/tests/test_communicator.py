@@ -8,7 +8,7 @@ import allsum
 import ranks
 import torch
 import torch.distributed as dist
-from ranks import inputs, noise, rank, rms_norm, size, total
+from ranks import inputs, randn, rank, rms_norm, size, total
 from torch.distributed.device_mesh import DeviceMesh
 
 
@@ -68,7 +68,7 @@ class Groups(ranks.Case):
         self.comm.destroy()
         self.init()
         with self.assertRaisesRegex(RuntimeError, "destroyed"):
-            self.comm.all_reduce(noise(4))
+            self.comm.all_reduce(randn(4))
         with self.assertRaisesRegex(allsum.Error, "destroyed"):
             self.comm.check()
 
@@ -83,10 +83,10 @@ class Failure(ranks.Case):
         with self.assertRaisesRegex(allsum.Error, "abort"):
             self.comm.check()
         with self.assertRaisesRegex(RuntimeError, "abort"):
-            self.comm.all_reduce(noise(4))
+            self.comm.all_reduce(randn(4))
 
     def test_a_refusal_on_one_rank_does_not_pair_up_different_calls(self) -> None:
-        x = noise(4)
+        x = randn(4)
         if rank == 0:
             with self.assertRaisesRegex(RuntimeError, "op is 'mean'"):
                 self.comm.all_reduce(x, "mean")
@@ -99,7 +99,7 @@ class Failure(ranks.Case):
         comm, start = self.init(name="impatient", timeout=timedelta(seconds=0.3)), time.monotonic()
         if rank == 0:
             with self.assertRaisesRegex(RuntimeError, "timeout"):
-                comm.all_reduce(noise(4))
+                comm.all_reduce(randn(4))
                 ranks.synchronize()
                 comm.check()
             self.assertTrue(0.25 < time.monotonic() - start < 20)
@@ -108,7 +108,7 @@ class Failure(ranks.Case):
 
     @ranks.needs_gpu
     def test_check_reports_a_failed_replay(self) -> None:
-        comm, x = self.init(name="impatient", timeout=0.2), noise(4, 64)
+        comm, x = self.init(name="impatient", timeout=0.2), randn(4, 64)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             result = comm.all_reduce(x)
@@ -132,7 +132,7 @@ class Nodes(ranks.Case):
         return total([total(xs[0::2]), total(xs[1::2])])
 
     def test_sums_and_norms(self) -> None:
-        comm, xs, residual = self.two_nodes(), inputs(5, 256), noise(5, 256)
+        comm, xs, residual = self.two_nodes(), inputs(5, 256), randn(5, 256)
         self.assertEqual((comm.nodes, comm.size, comm.rank), (2, size, rank))
         self.assert_same(comm.all_reduce(xs[rank]), self.expected(xs))
         normed = comm.all_reduce_norm(xs[rank], residual)

@@ -7,7 +7,7 @@ import ranks
 import torch
 from allsum import Quant, _group_quant
 from allsum import flashinfer as comm
-from ranks import device, inputs, noise, rank, rms_norm, size, total
+from ranks import device, inputs, randn, rank, rms_norm, size, total
 
 TOKENS, HIDDEN = 5, 256
 Pattern = comm.AllReduceFusionPattern
@@ -16,7 +16,7 @@ Pattern = comm.AllReduceFusionPattern
 class Case(ranks.Case):
     def setUp(self) -> None:
         self.xs = inputs(TOKENS, HIDDEN)
-        self.residual, self.weight = noise(TOKENS, HIDDEN), noise(HIDDEN, seed=1)
+        self.residual, self.weight = randn(TOKENS, HIDDEN), randn(HIDDEN, seed=1)
 
 
 class CustomAllReduce(Case):
@@ -131,7 +131,7 @@ class Fusion(Case):
             "block_quant_group_size": group,
         }
 
-    def test_the_spare_rows_of_packed_scales_are_zero(self) -> None:
+    def test_the_padding_rows_of_packed_scales_are_zero(self) -> None:
         for pattern, group in itertools.product((8, 9), (32, 16)):
             self.call(pattern, **self.packed_outputs(group))
             self.assertFalse(self.memory[:-1, TOKENS:].any())
@@ -185,7 +185,7 @@ class Fusion(Case):
         self.assert_same(self.call(Pattern.kAllReduce), total(self.xs))
 
     def test_moe_patterns(self) -> None:
-        xs, shared = inputs(2 * TOKENS, HIDDEN), noise(TOKENS, HIDDEN, seed=2)
+        xs, shared = inputs(2 * TOKENS, HIDDEN), randn(TOKENS, HIDDEN, seed=2)
         weights = torch.tensor([[0.5] * TOKENS, [2.0] * TOKENS], device=device)
         terms = [x[:TOKENS].float() / 2 + x[TOKENS:].float() * 2 + shared for x in xs]
         expected = total([term.bfloat16() for term in terms]) + self.residual
@@ -215,7 +215,7 @@ class Fusion(Case):
         with self.assertRaisesRegex(ValueError, "pattern is 99"):
             self.call(99)
         with self.assertRaisesRegex(ValueError, "quant_out must be contiguous and hold"):
-            self.call(2, scale_factor=1.0, quant_out=noise(4))
+            self.call(2, scale_factor=1.0, quant_out=randn(4))
         with self.assertRaisesRegex(ValueError, "layout_code is 1"):
             self.call(3, scale_factor=1.0, layout_code=comm.QuantizationSFLayout.SWIZZLED_8x4)
         with self.assertRaisesRegex(ValueError, "pass the tensor-parallel group"):

@@ -12,7 +12,7 @@ import allsum
 import ranks
 import torch
 import torch.distributed as dist
-from allsum import _communicator, _reclaim, flashinfer
+from allsum import _communicator, _deferred_free, flashinfer
 from allsum._library import native
 from ranks import inputs, rank, size, total
 
@@ -202,14 +202,17 @@ class Memory(Case):
 
     def test_nothing_is_freed_from_within_a_call(self):
         comm = self.init(self.hosts, name="nodes", node=str(rank))
-        held, swap = [self.comm.empty((8,), torch.float32)], allsum._exchange.swap_rows
+        held, swap = [self.comm.empty((8,), torch.float32)], allsum._distributed.all_to_all_rows
 
         def drop_and_swap(*arguments):
             ranks.synchronize()
             held.clear()
             return swap(*arguments)
 
-        with self.pretend_threads(1), mock.patch("allsum._exchange.swap_rows", drop_and_swap):
+        with (
+            self.pretend_threads(1),
+            mock.patch("allsum._distributed.all_to_all_rows", drop_and_swap),
+        ):
             self.assert_same(comm.all_reduce(self.xs[rank]), total(self.xs))
         self.assertEqual((held, self.frees.call_count), ([], 0))
 
@@ -229,7 +232,7 @@ class Memory(Case):
 
     def test_a_borrowed_communicator_outlives_its_workspace(self):
         flashinfer.AllReduceFusionWorkspace(self.comm)
-        _reclaim.free_pending()
+        _deferred_free.free_pending()
         self.assert_same(self.comm.all_reduce(self.xs[rank]), total(self.xs))
 
     @ranks.needs_gpu

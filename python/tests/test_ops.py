@@ -9,7 +9,7 @@ import ranks
 import torch
 import torch.distributed as dist
 from allsum import Experts, Normed, Quant
-from ranks import device, inputs, noise, rank, rms_norm, size, total
+from ranks import device, inputs, randn, rank, rms_norm, size, total
 
 ops = torch.ops.allsum
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
@@ -142,7 +142,7 @@ class Collectives(ranks.Case):
 
     @ranks.needs_gpu
     def test_raw_graph_capture(self) -> None:
-        mine, residual, weight = noise(4, 256), noise(4, 256, seed=1), noise(256)
+        mine, residual, weight = randn(4, 256), randn(4, 256, seed=1), randn(256)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             transposed = self.comm.all_reduce(mine.t())
@@ -161,21 +161,21 @@ class Collectives(ranks.Case):
 class Fusions(ranks.Case):
     def setUp(self) -> None:
         super().setUp()
-        self.xs, self.residual, self.weight = inputs(5, 256), noise(5, 256), noise(256, seed=1)
+        self.xs, self.residual, self.weight = inputs(5, 256), randn(5, 256), randn(256, seed=1)
         self.new_residual = total(self.xs) + self.residual
         self.normed = rms_norm(self.new_residual, self.weight)
 
     def test_residual_and_norm(self) -> None:
         for dtype in FLOATS:
-            xs, residual = inputs(2, 3, 72, dtype=dtype), noise(2, 3, 72, dtype=dtype)
-            weight = noise(72, dtype=dtype)
+            xs, residual = inputs(2, 3, 72, dtype=dtype), randn(2, 3, 72, dtype=dtype)
+            weight = randn(72, dtype=dtype)
             result = self.comm.all_reduce_norm(xs[rank], residual, weight, 0.5)
             self.assert_same(result.residual, total(xs) + residual)
             self.assert_close(result.output, rms_norm(total(xs) + residual, weight, 0.5))
             self.assertEqual(result[2:], (None, None))
 
     def test_in_place_and_strided(self) -> None:
-        xs, start, weight = inputs(5, 64), noise(5, 64), noise(64, 2)[:, 1]
+        xs, start, weight = inputs(5, 64), randn(5, 64), randn(64, 2)[:, 1]
         for layout in (torch.clone, *STRIDED.values()):
             x, residual = layout(xs[rank]), layout(start)
             self.comm.all_reduce_norm(x, residual, weight, out=Normed(x, residual))
@@ -183,7 +183,7 @@ class Fusions(ranks.Case):
             self.assert_close(x, rms_norm(residual, weight))
 
     def test_bias_pre_norm_and_fp32_weights_with_an_offset(self) -> None:
-        bias, weight = noise(256, seed=2), self.weight.float()
+        bias, weight = randn(256, seed=2), self.weight.float()
         result = self.comm.all_reduce_norm(
             self.xs[rank], None, weight, bias=bias, pre_weight=weight.flip(0), weight_offset=1
         )
@@ -227,7 +227,7 @@ class Fusions(ranks.Case):
                 self.assert_same(self.comm.all_gather_rows(result.residual, tokens), whole.residual)
 
     def test_mixture_of_experts(self) -> None:
-        xs, shared = inputs(6, 64, dtype=torch.float32), noise(3, 64, dtype=torch.float32)
+        xs, shared = inputs(6, 64, dtype=torch.float32), randn(3, 64, dtype=torch.float32)
         indices = torch.tensor([[5, 0], [-1, 2], [3, 3]], dtype=torch.int32, device=device)
         weights = torch.tensor([[0.5, 2], [4, 1], [1, 0.25]], device=device)
         experts = Experts(2, indices, weights, shared, 0.5)
@@ -244,7 +244,7 @@ class Shapes(ranks.Case):
     """Two shapes agree if one only merges dimensions of the other."""
 
     def test_merged_dimensions_are_accepted(self) -> None:
-        comm, xs, residual = self.comm, inputs(2, 3, 8), noise(2, 3, 8)
+        comm, xs, residual = self.comm, inputs(2, 3, 8), randn(2, 3, 8)
         x, new = xs[rank], xs[0].new_empty
         for shape in ((48,), (6, 8), (2, 24), (1, 2, 3, 1, 8)):
             self.assert_same(comm.all_reduce(x, out=new(shape)), total(xs).view(shape))
@@ -258,24 +258,24 @@ class Shapes(ranks.Case):
             self.assert_same(comm.scatter(whole, 0, out=new(2, 3, 8)), x)
 
     def test_other_arrangements_are_refused(self) -> None:
-        comm, x, other = self.comm, noise(2, 3, 8), noise(3, 2, 8)
-        rows, whole, new = noise(4, 8), noise(4 * size, 8), x.new_empty
+        comm, x, other = self.comm, randn(2, 3, 8), randn(3, 2, 8)
+        rows, whole, new = randn(4, 8), randn(4 * size, 8), x.new_empty
         codes, indices = new(2, 3, 8, dtype=torch.uint8), new(2, 3, dtype=torch.int32).zero_()
-        wide, per_token = noise(3, 64), Quant("fp8_per_token")
+        wide, per_token = randn(3, 64), Quant("fp8_per_token")
         cases = [
             ("residual", lambda: comm.all_reduce_norm(x, other)),
-            ("residual", lambda: comm.all_reduce_norm(rows, noise(8, 4))),
+            ("residual", lambda: comm.all_reduce_norm(rows, randn(8, 4))),
             ("residual_out", lambda: comm.all_reduce_norm(x, out=Normed(x, other))),
             ("output", lambda: comm.all_reduce_norm(x, out=Normed(other))),
             ("output", lambda: comm.all_reduce(x, out=other)),
             ("output", lambda: comm.all_gather(rows, out=new(4, 8 * size))),
-            ("output", lambda: comm.all_gather(noise(size, 3, 8), out=new(size, 3 * size, 8))),
+            ("output", lambda: comm.all_gather(randn(size, 3, 8), out=new(size, 3 * size, 8))),
             ("input", lambda: comm.reduce_scatter(whole, out=new(8, 4))),
             ("output", lambda: comm.all_gather_rows(rows, 4 * size, out=new(16 * size, 2))),
             ("indices", lambda: comm.moe_all_reduce(rows, Experts(2, indices))),
             ("input", lambda: comm.moe_all_reduce(other, Experts(2))),
-            ("expert_weights", lambda: comm.moe_all_reduce(x, Experts(2, None, noise(3, 2)))),
-            ("shared", lambda: comm.moe_all_reduce(x, Experts(2, shared=noise(8, 3)))),
+            ("expert_weights", lambda: comm.moe_all_reduce(x, Experts(2, None, randn(3, 2)))),
+            ("shared", lambda: comm.moe_all_reduce(x, Experts(2, shared=randn(8, 3)))),
             (
                 "codes",
                 lambda: comm.all_reduce_norm(
@@ -302,7 +302,7 @@ class Shapes(ranks.Case):
 class Registration(ranks.Case):
     def test_opcheck(self) -> None:
         x, name = inputs(2 * size, 128)[rank], self.comm.name
-        own, weight = x[self.comm.owned_rows(len(x))].clone(), noise(128)
+        own, weight = x[self.comm.owned_rows(len(x))].clone(), randn(128)
         plain = "all_reduce reduce_scatter reduce all_gather broadcast all_to_all gather scatter"
         quant = {"format": "fp8_per_group", "layout": "column_major", "group_size": 64}
         cases = [(op, (x, name, size), {}) for op in plain.split()] + [
@@ -333,26 +333,26 @@ class Registration(ranks.Case):
         self.assert_same(torch.jit.script(function)(xs[rank], self.comm.name), total(xs))
 
     def test_gradients_are_refused(self) -> None:
-        x = noise(4, 8).requires_grad_()
+        x = randn(4, 8).requires_grad_()
         with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
             self.comm.all_reduce(x).sum().backward()
         with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-            self.comm.all_reduce_norm(noise(4, 8), x).output.sum().backward()
+            self.comm.all_reduce_norm(randn(4, 8), x).output.sum().backward()
         with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-            self.comm.all_reduce(x, out=noise(4, 8))
+            self.comm.all_reduce(x, out=randn(4, 8))
 
     def test_autograd_notices_a_write_to_a_saved_tensor(self) -> None:
-        saved = noise(4, 8)
-        loss = (noise(4, 8).requires_grad_() * saved).sum()
+        saved = randn(4, 8)
+        loss = (randn(4, 8).requires_grad_() * saved).sum()
         self.comm.all_reduce(saved, out=saved)
         with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
             loss.backward()
 
     def test_calls_keep_no_tensor_alive(self) -> None:
-        x, residual = noise(4, 8), noise(8, 4).t()
+        x, residual = randn(4, 8), randn(8, 4).t()
         self.comm.all_reduce_norm(x, residual, out=Normed(x, residual))
         with self.assertRaises(RuntimeError):
-            self.comm.all_reduce_norm(x, residual, noise(3), out=Normed(x, residual))
+            self.comm.all_reduce_norm(x, residual, randn(3), out=Normed(x, residual))
         self.assertEqual((x._use_count(), residual._use_count()), (1, 1))
 
     def test_inference_mode(self) -> None:
@@ -363,7 +363,7 @@ class Registration(ranks.Case):
             self.assert_same(self.comm.all_reduce(xs[rank], out=xs[rank]), expected)
 
     def test_bad_arguments_are_named(self) -> None:
-        comm, x = self.comm, noise(2 * size + 1, 64)
+        comm, x = self.comm, randn(2 * size + 1, 64)
         codes = torch.empty_like(x, dtype=torch.uint8)
         per_token, per_group = Quant("fp8_per_token"), Quant("fp8_per_group", "column_major", 32)
         cases = {
@@ -377,7 +377,7 @@ class Registration(ranks.Case):
             "which is no rank": lambda: comm.broadcast(x, 1 << 32),
             "more than one transfer": lambda: comm.all_reduce(x, options=allsum.PUSH | allsum.PULL),
             "unknown bits": lambda: comm.all_reduce(x, options=1 << 20),
-            "weight has 8 elements": lambda: comm.all_reduce_norm(x, x, noise(8)),
+            "weight has 8 elements": lambda: comm.all_reduce_norm(x, x, randn(8)),
             "weight must be float32 or": lambda: comm.all_reduce_norm(x, x, x[0].half()),
             "residual has 64 elements": lambda: comm.all_reduce_norm(x, x[0]),
             "format is 'int4'": lambda: comm.all_reduce_norm(x, quant=Quant("int4")),
@@ -397,9 +397,9 @@ class Registration(ranks.Case):
 
     def test_the_librarys_refusals_are_raised(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "root is 99"):
-            self.comm.broadcast(noise(4), 99)
+            self.comm.broadcast(randn(4), 99)
 
     @ranks.needs_gpu
     def test_a_cpu_tensor_is_refused(self) -> None:
         with self.assertRaisesRegex(RuntimeError, "input is on the CPU"):
-            self.comm.all_reduce(noise(4).cpu())
+            self.comm.all_reduce(randn(4).cpu())

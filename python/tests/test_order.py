@@ -4,7 +4,7 @@ import allsum
 import ranks
 import torch
 import torch.nn.functional as F
-from ranks import inputs, noise, rank, total
+from ranks import inputs, randn, rank, total
 
 LARGE = (512, 4096)  # 4 MiB, which takes several launches
 
@@ -29,7 +29,7 @@ class Case(ranks.Case):
 
 class UnevenCapture(Case):
     def test_one_rank_replays_and_the_others_call_eagerly(self):
-        mine = noise(4, 256)
+        mine = randn(4, 256)
         if rank == 0:
             graph, result = self.capture(mine)
         for seed in range(4):
@@ -49,7 +49,7 @@ class UnevenCapture(Case):
             self.assert_sums((result, xs), (self.comm.all_reduce(xs[rank]), xs))
 
     def test_a_refusal_on_one_rank_fails_the_next_replay(self):
-        x = noise(4, 256)
+        x = randn(4, 256)
         graph, result = self.capture(x)
         if rank == 0:
             self.assertRaises(TypeError, self.comm.all_reduce, x, output=x)
@@ -99,13 +99,13 @@ class Streams(Case):
             self.assert_sums(*zip((*results, eager), terms, strict=True))
 
 
-class Neighbours(Case):
+class SharedGpu(Case):
     def test_waiting_ranks_leave_room_for_a_late_ranks_gemms(self):
         """It shows something only if the ranks share a GPU, and best with four."""
         comm = allsum.init(name="default", timeout=20)
         self.addCleanup(comm.destroy)
         shapes = (((3584, 4096), (4096, 1792)), ((512, 4096), (4096, 512)))
-        layers = [[noise(*shape) / 256 for shape in pair] for pair in shapes]
+        layers = [[randn(*shape) / 256 for shape in pair] for pair in shapes]
         for tokens in (24, 64):
             xs = inputs(tokens, 4096)
 

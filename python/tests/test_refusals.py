@@ -1,4 +1,4 @@
-"""A call that raises, in whatever layer, keeps exactly one place in the order of calls."""
+"""A call that raises, in whatever layer, is counted exactly once in the order of calls."""
 
 import contextlib
 from unittest import mock
@@ -6,7 +6,7 @@ from unittest import mock
 import ranks
 import torch
 from allsum import Experts, Normed, Quant, flashinfer
-from ranks import inputs, noise, rank, size, total
+from ranks import inputs, randn, rank, size, total
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 ops = torch.ops.allsum
@@ -31,20 +31,20 @@ class Case(ranks.Case):
 
     def assert_fails_all_ranks(self, call):
         """`call` takes a weight, which needs gradients where inference mode is forgotten."""
-        weight = torch.nn.Parameter(noise(8))
+        weight = torch.nn.Parameter(randn(8))
         if rank == 0:
             with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-                call(noise(4, 8), weight)
+                call(randn(4, 8), weight)
         with torch.no_grad(), self.assertRaisesRegex(RuntimeError, "mismatch"):
-            call(noise(4, 8), weight)
+            call(randn(4, 8), weight)
             ranks.synchronize()
             self.comm.check()
 
 
 class Eager(Case):
     def refusals(self):
-        comm, name, x = self.comm, self.comm.name, noise(2 * size, 8)
-        learnt, meta = noise(8).requires_grad_(), noise(8).to("meta")
+        comm, name, x = self.comm, self.comm.name, randn(2 * size, 8)
+        learnt, meta = randn(8).requires_grad_(), randn(8).to("meta")
 
         def without_memory(call):
             with out_of_memory("empty_like"):
@@ -101,13 +101,13 @@ class Eager(Case):
         )
 
     def test_a_meta_weight_leaves_the_output_alone(self):
-        out = noise(4, 8, seed=1)
+        out = randn(4, 8, seed=1)
         with self.assertRaisesRegex(RuntimeError, "weight is on meta"):
-            self.comm.all_reduce_norm(noise(4, 8), None, noise(8).to("meta"), out=Normed(out))
-        self.assert_same(out, noise(4, 8, seed=1))
+            self.comm.all_reduce_norm(randn(4, 8), None, randn(8).to("meta"), out=Normed(out))
+        self.assert_same(out, randn(4, 8, seed=1))
 
-    def test_an_empty_call_takes_one_place(self):
-        comm, x = self.comm, noise(0, 32)
+    def test_an_empty_call_is_counted_once(self):
+        comm, x = self.comm, randn(0, 32)
         calls = (
             *(comm.all_reduce, comm.all_gather, comm.reduce_scatter, comm.all_to_all),
             lambda x: comm.all_reduce(x.t(), out=x.t()),
@@ -123,7 +123,7 @@ class Eager(Case):
         self.assert_usable()
 
     def test_tracing_skips_nothing(self):
-        meta = noise(4, 8).to("meta")
+        meta = randn(4, 8).to("meta")
         self.assertEqual(self.comm.all_gather(meta).shape, (4 * size, 8))
         self.assertRaises(RuntimeError, self.comm.all_reduce, meta, out=meta[0])
         with FakeTensorMode() as mode:
@@ -138,7 +138,7 @@ class Eager(Case):
                 return self.comm.all_reduce(x, out=x[0])
 
         with self.assertRaisesRegex(RuntimeError, "an output has the shape"):
-            torch.export.export(Model(), (noise(4, 8),))
+            torch.export.export(Model(), (randn(4, 8),))
         self.assertEqual(self.comm.calls(), 0)
 
     def test_a_bad_shape_for_empty_on_one_rank_fails_all(self):
@@ -153,7 +153,7 @@ class FlashInfer(Case):
         pass
 
     def test_allreduce_fusion(self):
-        workspace, x = flashinfer.create_allreduce_fusion_workspace(), noise(4, 8)
+        workspace, x = flashinfer.create_allreduce_fusion_workspace(), randn(4, 8)
         self.addCleanup(workspace.destroy)
         fusion = flashinfer.allreduce_fusion
         for message, call in {
@@ -180,7 +180,7 @@ class FlashInfer(Case):
     def test_custom_all_reduce(self):
         keys = flashinfer.trtllm_create_ipc_workspace_for_all_reduce(rank, size, 8, 8)
         self.addCleanup(flashinfer.trtllm_destroy_ipc_workspace_for_all_reduce, keys)
-        comm, x = flashinfer._ipc_workspaces[keys[0][0]], noise(4, 8)
+        comm, x = flashinfer._ipc_workspaces[keys[0][0]], randn(4, 8)
         start = (x, x, size, rank, 4, 0, 99, 0, False, 1, torch.tensor(keys[0]))
         for message, rest in (("strategy_code is 99", [None] * 11), ("missing", [])):
             call = lambda rest=rest: flashinfer.trtllm_custom_all_reduce(*start, *rest)  # noqa: E731
@@ -200,8 +200,8 @@ class Compiled(Case):
         return torch.compile(function, **{"fullgraph": True} | settings)
 
     def test_a_refusal_skips_once_after_the_calls_before_it(self):
-        comm, x = self.comm, noise(2, 3, 8)
-        learnt, meta = noise(8).requires_grad_(), noise(8).to("meta")
+        comm, x = self.comm, randn(2, 3, 8)
+        learnt, meta = randn(8).requires_grad_(), randn(8).to("meta")
         for message, call in {
             "no gradients": lambda x: comm.all_reduce_norm(x, x, learnt, out=Normed(x.clone())),
             "weight is on meta": lambda x: comm.all_reduce_norm(x, x, meta),
@@ -223,7 +223,7 @@ class Compiled(Case):
             "pattern is 99": lambda x: flashinfer.allreduce_fusion(x, workspace, 99),
         }.items():
             compiled = self.compile(call, fullgraph=False, backend="eager")
-            self.assert_one_skip(message, lambda compiled=compiled: compiled(noise(4, 8)))
+            self.assert_one_skip(message, lambda compiled=compiled: compiled(randn(4, 8)))
         self.assert_usable()
 
     def test_a_rank_outside_inference_mode_fails_all(self):
@@ -232,7 +232,7 @@ class Compiled(Case):
         )
 
     def test_a_rank_that_only_could_ask_for_gradients_still_makes_its_call(self):
-        xs, weight = inputs(4, 8), torch.nn.Parameter(noise(8))
+        xs, weight = inputs(4, 8), torch.nn.Parameter(randn(8))
         compiled = self.compile(lambda x: self.comm.all_reduce_norm(x, None, weight))
         with contextlib.nullcontext() if rank == 0 else torch.no_grad():
             self.assert_same(compiled(xs[rank]).residual.detach(), total(xs))

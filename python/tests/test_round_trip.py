@@ -12,7 +12,7 @@ import allsum
 import graphs
 import ranks
 import torch
-from ranks import device, noise, rank, size
+from ranks import device, randn, rank, size
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -25,7 +25,7 @@ def path_of(name: str) -> Path:
 
 
 def batch(seed: int) -> torch.Tensor:
-    return noise(20, 10, dtype=torch.float32, seed=seed)
+    return randn(20, 10, dtype=torch.float32, seed=seed)
 
 
 def parallel_mlp() -> nn.Module:

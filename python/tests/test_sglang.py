@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from allsum_plugins import _sglang_fusion
 from engines import HIDDEN, LIMIT_TOKENS, environment
-from ranks import inputs, noise, rank
+from ranks import inputs, randn, rank
 from sglang.srt.arg_groups.model_override_base import model_config_of
 from sglang.srt.disaggregation.prefill import SchedulerDisaggregationPrefillMixin
 from sglang.srt.distributed import parallel_state
@@ -32,7 +32,7 @@ if ranks.device.type == "cpu":
 def norm_of(kind=RMSNorm, **variant):
     norm = kind(HIDDEN, **variant).to(ranks.device, torch.bfloat16)
     norm._forward_method = norm.forward_native  # SGLang's kernels are a package of their own
-    getattr(norm.weight, "weight_loader", torch.Tensor.copy_)(norm.weight, noise(HIDDEN))
+    getattr(norm.weight, "weight_loader", torch.Tensor.copy_)(norm.weight, randn(HIDDEN))
     return norm
 
 
@@ -86,9 +86,9 @@ class Plugin(engines.PluginTests, ranks.Case):
         return self.group._all_reduce_out_place(x, "auto")
 
     def fuse(self, norm, tokens, run=boundary):
-        self.terms, self.residual = inputs(tokens, HIDDEN), noise(tokens, HIDDEN)
+        self.terms, self.residual = inputs(tokens, HIDDEN), randn(tokens, HIDDEN)
         results = run(norm, self.terms[rank].clone(), self.residual)
-        self.assert_same(self.residual, noise(tokens, HIDDEN))
+        self.assert_same(self.residual, randn(tokens, HIDDEN))
         return results
 
     def test_the_operators_of_a_traced_sum_are_served(self):
@@ -112,8 +112,8 @@ class Plugin(engines.PluginTests, ranks.Case):
     def test_fuses_up_to_the_limit(self):
         self.start()
         for norm, factor in (
-            (norm_of(), noise(HIDDEN)),
-            (norm_of(GemmaRMSNorm), noise(HIDDEN).float() + 1),
+            (norm_of(), randn(HIDDEN)),
+            (norm_of(GemmaRMSNorm), randn(HIDDEN).float() + 1),
         ):
             with self.assert_served(1), mock.patch.object(norm, "forward") as own_norm:
                 results = self.fuse(norm, LIMIT_TOKENS)
@@ -123,18 +123,18 @@ class Plugin(engines.PluginTests, ranks.Case):
 
     def test_gemmas_weight_may_come_from_a_state_dict(self):
         self.start()
-        norm, weight = norm_of(GemmaRMSNorm), noise(HIDDEN, seed=1) / 512
+        norm, weight = norm_of(GemmaRMSNorm), randn(HIDDEN, seed=1) / 512
         norm.state_dict()["weight"].copy_(weight)
         results = self.fuse(norm, 5)
         self.assert_normed(results, self.terms, self.residual, weight.float() + 1)
         exact = self.comm.all_reduce_norm(self.terms[rank], self.residual, weight, weight_offset=1)
         self.assert_same(results[0], exact.output)
 
-    def test_a_fused_call_that_raises_keeps_its_place(self):
+    def test_a_fused_call_that_raises_is_counted(self):
         self.start()
-        x = noise(5, HIDDEN)
+        x = randn(5, HIDDEN)
         with self.assert_served(1), self.assertRaisesRegex(RuntimeError, "size of tensor"):
-            norm_of().forward_with_allreduce_fusion(x, x, noise(3))
+            norm_of().forward_with_allreduce_fusion(x, x, randn(3))
 
     def test_sglangs_llama_gives_the_same_with_and_without_allsum(self):
         self.start(dtype="float32")
@@ -174,7 +174,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         )
         with self.assert_served(1):
             results = self.fuse(norm_of(), 5, compiled)
-        self.assert_normed(results, self.terms, self.residual, noise(HIDDEN))
+        self.assert_normed(results, self.terms, self.residual, randn(HIDDEN))
 
     def test_a_norm_that_rounds_differently_runs_after_a_plain_sum(self):
         self.start()
@@ -199,7 +199,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         self.check_sum(3, HIDDEN, served=True)
         self.assertIsNone(self.fuse(norm_of(), 1))
 
-    def test_a_failure_holds_back_the_kv_cache(self):
+    def test_a_failure_withholds_the_kv_cache(self):
         self.start()
         self.comm.abort()
         with self.assertRaisesRegex(allsum.Error, "aborted"):

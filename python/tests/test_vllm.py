@@ -21,7 +21,7 @@ import vllm.ir.ops
 import vllm.plugins
 from allsum_plugins._routes import routes
 from engines import HIDDEN, LIMIT_TOKENS, environment
-from ranks import inputs, noise, rank
+from ranks import inputs, randn, rank
 from vllm.compilation.passes.inductor_pass import pass_context
 from vllm.compilation.passes.ir.inplace_functionalization import VllmIRInplaceFunctionalizationPass
 from vllm.compilation.passes.pass_manager import PostGradPassManager
@@ -118,7 +118,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         return torch.compile(function, dynamic=True, fullgraph=True, options=options)
 
     def check_fused(self, function, tokens):
-        terms, residual, weight = inputs(tokens, HIDDEN), noise(tokens, HIDDEN), noise(HIDDEN)
+        terms, residual, weight = inputs(tokens, HIDDEN), randn(tokens, HIDDEN), randn(HIDDEN)
         with self.assert_served(1), self.watch_fusion() as spy:
             results = function(terms[rank].clone(), residual.clone(), weight)
         spy.assert_called_once()
@@ -127,15 +127,15 @@ class Plugin(engines.PluginTests, ranks.Case):
 
     def test_the_sum_leaves_its_input_alone(self):
         self.start()
-        x = noise(2, HIDDEN)
+        x = randn(2, HIDDEN)
         self.group.all_reduce(x)
-        self.assert_same(x, noise(2, HIDDEN))
+        self.assert_same(x, randn(2, HIDDEN))
 
     def test_fused_calls_above_the_limit_stay_with_flashinfer(self):
         self.start()
         compiled = self.compile(layer)
         self.check_fused(compiled, LIMIT_TOKENS)
-        x = noise(LIMIT_TOKENS + 1, HIDDEN)
+        x = randn(LIMIT_TOKENS + 1, HIDDEN)
         with self.assert_served(0):
             compiled(x, x.clone(), x[0].clone())
         their_fusion.assert_called_once()
@@ -151,7 +151,7 @@ class Plugin(engines.PluginTests, ranks.Case):
     def test_a_lower_limit_keeps_that_fusion_off(self):
         self.use_a_gpu_that_vllm_does_not_fuse_on()
         self.start()
-        x = noise(LIMIT_TOKENS + 1, HIDDEN)
+        x = randn(LIMIT_TOKENS + 1, HIDDEN)
         with self.assert_served(0):
             self.compile(layer)(x, x.clone(), x[0].clone())
         their_fusion.assert_not_called()
@@ -169,7 +169,7 @@ class Plugin(engines.PluginTests, ranks.Case):
             return layer(x, residual, weight.float() + 1.0)
 
         self.start()
-        x, residual, weight = inputs(5, HIDDEN)[rank], noise(5, HIDDEN), noise(HIDDEN) / 512
+        x, residual, weight = inputs(5, HIDDEN)[rank], randn(5, HIDDEN), randn(HIDDEN) / 512
         expected = self.comm.all_reduce_norm(x, residual, weight, weight_offset=1)
         with self.watch_fusion() as spy:
             output, _ = self.compile(gemma_layer)(x, residual, weight)
@@ -185,7 +185,7 @@ class Plugin(engines.PluginTests, ranks.Case):
             normed, residual = layer(x, residual, weight)
             return quantise(normed, scale)[0], residual
 
-        x, residual, weight = inputs(5, HIDDEN)[rank], noise(5, HIDDEN), noise(HIDDEN)
+        x, residual, weight = inputs(5, HIDDEN)[rank], randn(5, HIDDEN), randn(HIDDEN)
         quant = allsum.Quant("fp8_static", scale=scale)
         expected = self.comm.all_reduce_norm(x, residual, weight, quant=quant)
         with self.watch_fusion() as spy:
@@ -218,7 +218,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         self.start()
         self.check_fused(by_hand, 5)
 
-    def test_a_failure_holds_back_embeddings(self):
+    def test_a_failure_withholds_embeddings(self):
         self.start()
         self.comm.abort()
         self.assertRaisesRegex(allsum.Error, "aborted", AsyncPoolingOutput.get_output, mock.Mock())

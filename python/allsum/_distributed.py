@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 _TEXT_BYTES = 2048
-_MOST_SECONDS = 10.0
+_MAX_SECONDS = 10.0
 
 
 def _run(collective: Callable[[], object], group: dist.ProcessGroup, *tensors: Tensor) -> None:
@@ -25,7 +25,7 @@ def _run(collective: Callable[[], object], group: dist.ProcessGroup, *tensors: T
     before = count_references()
     collective()
     if group._get_backend(tensors[0].device).name() == "gloo":
-        deadline = time.monotonic() + _MOST_SECONDS
+        deadline = time.monotonic() + _MAX_SECONDS
         while count_references() > before and time.monotonic() < deadline:
             time.sleep(1e-5)
 
@@ -41,7 +41,7 @@ def gather_text(text: str, group: dist.ProcessGroup, device: torch.device) -> li
     return [bytes(row.tolist()).rstrip(b"\0").decode(errors="replace") for row in texts]
 
 
-def swap_rows(sent: Tensor, counts: list[int], group: dist.ProcessGroup) -> Tensor:
+def all_to_all_rows(sent: Tensor, counts: list[int], group: dist.ProcessGroup) -> Tensor:
     """Sends `counts[r]` rows to rank r, and gets as many back. `sent` must be a new tensor."""
     received = torch.empty_like(sent)
     _run(

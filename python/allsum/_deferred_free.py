@@ -20,7 +20,7 @@ from allsum import _cuda
 from allsum._library import Error
 
 _pending: deque[Callable[[], None]] = deque()
-_postponements: list[None] = []
+_active_callbacks: list[None] = []
 
 os.register_at_fork(after_in_child=_pending.clear)
 
@@ -40,18 +40,18 @@ def _finalize(pid: int, device: torch.device, free: Callable[[], None]) -> None:
     if pid != os.getpid() or sys.is_finalizing():
         return
     _pending.append(free)
-    if not _postponements and _is_only_thread() and _cuda.is_idle(device):
+    if not _active_callbacks and _is_only_thread() and _cuda.is_idle(device):
         free_pending()
 
 
 @contextmanager
-def postponed() -> Iterator[None]:
+def inside_callback() -> Iterator[None]:
     """For Python that runs inside a call of the library, which must not be entered again."""
-    _postponements.append(None)
+    _active_callbacks.append(None)
     try:
         yield
     finally:
-        _postponements.pop()
+        _active_callbacks.pop()
 
 
 def free_pending() -> None:
