@@ -52,8 +52,8 @@ complete_archive(
     name = "archive",
     out = "liballsum.a",
     deps = [
-        "//csrc/comm",
-        "//csrc/ipc:libcuda",
+        "//csrc/base:libcuda",
+        "//csrc/call",
         "//csrc/kernels:images",
     ],
 )

@@ -8,7 +8,10 @@ cc_library(
     name = "ops",
     srcs = ["ops.c"],
     hdrs = ["ops.h"],
-    deps = ["//include:allsum_h"],
+    deps = [
+        "//csrc/base:utilities",
+        "//include:allsum_h",
+    ],
 )
 
 cc_library(
@@ -16,7 +19,6 @@ cc_library(
     hdrs = [
         "contender.h",
         "kernels.h",
-        "sizes.h",
     ],
     deps = [":ops"],
 )
@@ -67,7 +69,7 @@ cc_library(
     linkopts = ["-lm"],
     deps = [
         ":ops",
-        "//tools/rig:program",
+        "//support/program",
     ],
 )
 
@@ -86,7 +88,7 @@ cc_library(
     visibility = ["//tools/cli:__pkg__"],
     deps = [
         ":interfaces",
-        "//tools/rig",
+        "//support/launcher",
     ],
 )
 
@@ -110,10 +112,10 @@ cc_library(
         ":local_image",
         ":tensors_image",
         ":world",
-        "//tools/reference",
-        "//tools/rig",
-        "//tools/rig:gpu",
-        "//tools/rig:nccl",
+        "//support/launcher",
+        "//support/launcher:nccl",
+        "//support/launcher:real_gpus",
+        "//support/reference",
     ],
 )
 
@@ -138,8 +140,8 @@ cc_binary(
         ":reporting",
         ":timing",
         ":unfused_image",
-        "//tools/reference",
-        "//tools/rig",
+        "//support/launcher",
+        "//support/reference",
     ],
 )
 
@@ -149,7 +151,7 @@ cc_binary(
     deps = [
         ":reporting",
         ":timing",
-        "//tools/reference",
+        "//support/reference",
     ],
 )
 

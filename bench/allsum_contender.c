@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "bench/world.h"
-#include "tools/reference/reference.h"
+#include "support/reference/reference.h"
 
 enum { TIMEOUT_MS = 3000 };
 enum { OUT_OF_PLACE, IN_PLACE };
@@ -86,7 +86,7 @@ static void open_allsum(const bench_world *opened, bench_call *call) {
   config.max_blocks = world->max_blocks;
   config.timeout_ms = TIMEOUT_MS;
   if (world->host_memory) config.transport = ALLSUM_TRANSPORT_HOST;
-  check(api.comm_init(&comm, world->rank, world->size, rig_all_gather, world->rig, &config));
+  check(api.comm_init(&comm, world->rank, world->size, job_all_gather, world->rig, &config));
   if (!setup.zero_copy) return;
   check(api.mem_alloc(comm, world->max_bytes, &call->input));
   check(api.mem_alloc(comm, world->max_bytes, &call->output));
@@ -207,7 +207,7 @@ static void print_plan(const bench_call *call) {
 
 static void close_allsum(void) {
   check(api.comm_status(comm, NULL));
-  rig_barrier(world->rig);
+  job_barrier(world->rig);
   check(api.comm_destroy(comm));
 }
 

@@ -2,27 +2,27 @@
 
 #include "bench/tensors.h"
 #include "bench/world.h"
-#include "tools/reference/reference.h"
+#include "support/reference/reference.h"
 
 bench_call bench_alloc_call(const bench_world *world, const bench_limits *limits) {
   size_t bytes = world->max_bytes;
-  bench_call call = {.input = rig_alloc(bytes),
-                     .output = rig_alloc(bytes),
-                     .residual = rig_alloc(bytes),
-                     .residual_out = rig_alloc(bytes),
-                     .weight = rig_alloc(limits->hidden * sizeof(float))};
+  bench_call call = {.input = gpu_alloc(bytes),
+                     .output = gpu_alloc(bytes),
+                     .residual = gpu_alloc(bytes),
+                     .residual_out = gpu_alloc(bytes),
+                     .weight = gpu_alloc(limits->hidden * sizeof(float))};
   if (limits->quantised) {
     call.quant =
-        (bench_quant){.scale = rig_alloc(sizeof(float)),
-                      .codes = rig_alloc(limits->tokens * limits->hidden),
-                      .scales = rig_alloc(bench_scales_room(limits->tokens, limits->hidden))};
+        (bench_quant){.scale = gpu_alloc(sizeof(float)),
+                      .codes = gpu_alloc(limits->tokens * limits->hidden),
+                      .scales = gpu_alloc(bench_scales_room(limits->tokens, limits->hidden))};
   }
   if (limits->experts) {
     size_t terms = BENCH_TOP_K * limits->tokens;
-    call.moe = (bench_moe){.rows = rig_alloc(BENCH_TOP_K * bytes),
-                           .indices = rig_alloc(terms * sizeof(int32_t)),
-                           .weights = rig_alloc(terms * sizeof(float)),
-                           .shared = rig_alloc(bytes)};
+    call.moe = (bench_moe){.rows = gpu_alloc(BENCH_TOP_K * bytes),
+                           .indices = gpu_alloc(terms * sizeof(int32_t)),
+                           .weights = gpu_alloc(terms * sizeof(float)),
+                           .shared = gpu_alloc(bytes)};
   }
   return call;
 }
@@ -58,7 +58,7 @@ bool bench_shape_call(const bench_world *world, const bench_shape *shape, bench_
 
   if (op->format) {
     float scale = op->format == ALLSUM_NVFP4 ? 448 * 6 / BENCH_MAX_NORMED : BENCH_MAX_NORMED / 448;
-    rig_upload(call->quant.scale, &scale, sizeof scale, world->stream);
+    gpu_upload(call->quant.scale, &scale, sizeof scale, world->stream);
   }
   if (op->experts == BENCH_INDEXED_EXPERTS) bench_fill_indices(call);
   return true;

@@ -27,7 +27,7 @@ typedef struct bench_world {
   size_t max_bytes;  // of any tensor but the experts' rows
   bool host_memory;  // ranks must exchange through it
   allsum_stream stream;
-  void *rig;  // the rig_rank
+  void *rig;  // the job_rank
   // Collective. Maps a zeroed buffer of every rank, until the contender has been closed.
   void (*share)(const struct bench_world *world, size_t bytes, void **buffers);
 } bench_world;

@@ -15,7 +15,7 @@
 #include "bench/options.h"
 #include "bench/tensors.h"
 #include "bench/timing.h"
-#include "tools/reference/reference.h"
+#include "support/reference/reference.h"
 
 enum { HIDDEN = 8192, QKV = 10240, FEED_FORWARD = 28672, LAYERS = 8 };
 enum { ELEMENT_BYTES = 2, WORKSPACE_BYTES = 32 << 20, REPLAYS = 15, DEADLINE_S = 120 };
@@ -58,7 +58,7 @@ static void load_cublas(const bench_world *world) {
   cublas.GemmEx = cublas_call("cublasGemmEx");
   check_cublas(cublas.Create_v2(&cublas.handle));
   check_cublas(cublas.SetStream_v2(cublas.handle, world->stream));
-  check_cublas(cublas.SetWorkspace_v2(cublas.handle, rig_alloc(WORKSPACE_BYTES), WORKSPACE_BYTES));
+  check_cublas(cublas.SetWorkspace_v2(cublas.handle, gpu_alloc(WORKSPACE_BYTES), WORKSPACE_BYTES));
   check_cublas(cublas.SetSmCountTarget(cublas.handle, world->sms));
 }
 
@@ -85,7 +85,7 @@ typedef struct {
 } model_shard;
 
 static void *random_tensor(size_t count, uint32_t seed) {
-  void *tensor = rig_alloc(count * ELEMENT_BYTES);
+  void *tensor = gpu_alloc(count * ELEMENT_BYTES);
   bench_fill(ALLSUM_BFLOAT16, tensor, count, seed);
   return tensor;
 }
@@ -106,16 +106,16 @@ static void build_model(model_shard *model, size_t tokens) {
     model->blocks[i].down = random_linear(down, HIDDEN, ranks, seed++);
   }
   size_t bytes = tokens * HIDDEN * ELEMENT_BYTES;
-  void *residual = rig_alloc(bytes);
-  model->wide = rig_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
+  void *residual = gpu_alloc(bytes);
+  model->wide = gpu_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
   model->call = (bench_call){.dtype = ALLSUM_BFLOAT16,
                              .op = *bench_find_op("rmsnorm"),
                              .tokens = tokens,
                              .hidden = HIDDEN,
                              .bytes = bytes,
                              .count = tokens * HIDDEN,
-                             .input = rig_alloc(bytes),
-                             .output = rig_alloc(bytes),
+                             .input = gpu_alloc(bytes),
+                             .output = gpu_alloc(bytes),
                              .residual = residual,
                              .residual_out = residual,
                              .weight = random_tensor(HIDDEN, BENCH_WEIGHT_SEED)};
@@ -158,16 +158,16 @@ static void *time_step(model_shard *model, const char *name, const bench_contend
   const bench_world *world = &model->world;
   if (contender) contender->open(world, &model->call);
   enqueue_step(model, contender);  // libraries finish setting up in their first call
-  RIG_CU(StreamSynchronize, world->stream);
-  rig_begin_capture(world->stream);
+  CU_CHECK(StreamSynchronize, world->stream);
+  gpu_begin_capture(world->stream);
   enqueue_step(model, contender);
-  bench_time time = bench_time_graph(world, rig_end_capture(world->stream), LAYERS, REPLAYS);
+  bench_time time = bench_time_graph(world, gpu_end_capture(world->stream), LAYERS, REPLAYS);
   if (world->rank == 0)
     printf("  %-12s %8.1f us a layer, spread %.1f\n", name, time.us, time.spread_us);
 
   void *output = malloc(model->call.bytes);
   if (!output) bench_fail("out of memory");
-  rig_download(output, model->call.output, model->call.bytes, world->stream);
+  gpu_download(output, model->call.output, model->call.bytes, world->stream);
   if (contender && contender->close) contender->close();
   return output;
 }
@@ -185,7 +185,7 @@ static double relative_difference(const void *a, const void *b, size_t count) {
   return isnan(ratio) ? INFINITY : ratio;
 }
 
-static int run_rank(rig_rank *self, void *arg) {
+static int run_rank(job_rank *self, void *arg) {
   const size_t tokens = *(const size_t *)arg;
   model_shard model = {.world = bench_world_of(self, 0, tokens * HIDDEN * ELEMENT_BYTES)};
   char machine[128];
@@ -201,7 +201,7 @@ static int run_rank(rig_rank *self, void *arg) {
   void *with_nccl = time_step(&model, "NCCL + norm", &bench_nccl);
   bench_nccl_unload();
 
-  double difference = rig_max(self, relative_difference(with_allsum, with_nccl, tokens * HIDDEN));
+  double difference = job_max(self, relative_difference(with_allsum, with_nccl, tokens * HIDDEN));
   bool agree = difference <= max_relative_difference;
   if (self->rank == 0) {
     printf("  The outputs %s: they differ by %.2f%%.\n", agree ? "agree" : "DISAGREE",
@@ -227,6 +227,6 @@ int main(int argc, char **argv) {
     }
   }
   if (HIDDEN % ranks != 0) bench_fail("--ranks takes 1, 2, 4, 8 or 16, not %d.", ranks);
-  if (rig_count_gpus() == 0) bench_fail("decode_loop needs an NVIDIA GPU and its driver.");
-  return rig_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
+  if (job_count_gpus() == 0) bench_fail("decode_loop needs an NVIDIA GPU and its driver.");
+  return job_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
 }

@@ -7,7 +7,7 @@
 #include "bench/measure.h"
 #include "bench/nccl_contender.h"
 #include "bench/tensors.h"
-#include "tools/reference/reference.h"
+#include "support/reference/reference.h"
 
 // A forced setting that is this much slower than the automatic one is not worth its GPU time.
 static const double hopeless_ratio = 2;
@@ -131,7 +131,7 @@ static void time_host(rank_heat *heat, const bench_contender *contender, bench_c
 
 static void time_entrant(rank_heat *heat, const bench_entrant *entrant) {
   const bench_options *options = &heat->run->options;
-  double start = rig_seconds();
+  double start = job_seconds();
   const bench_contender *contender = bench_contender_of(entrant, options);
   bench_task task = {.world = &heat->world,
                      .contender = contender,
@@ -151,14 +151,14 @@ static void time_entrant(rank_heat *heat, const bench_entrant *entrant) {
   bench_unshare(&heat->world);
   if (heat->world.rank != 0) return;
   printf("  [%d/%d] %s: %d of %d shapes in %.1f s\n", heat->run->current + 1,
-         heat->run->roster.count, entrant->name, tally.timed, tally.tried, rig_seconds() - start);
+         heat->run->roster.count, entrant->name, tally.timed, tally.tried, job_seconds() - start);
 }
 
 // Tells the first process whom to blame if the ranks end now. The alarm ends any that hang.
 static void announce(rank_heat *heat, int entrant) {
   alarm(BENCH_START_DEADLINE_S);
   if (heat->world.rank == 0) heat->run->current = entrant;
-  rig_barrier(heat->world.rig);
+  job_barrier(heat->world.rig);
 }
 
 static void describe_machine(rank_heat *heat) {
@@ -168,7 +168,7 @@ static void describe_machine(rank_heat *heat) {
                  heat->world.host_memory ? BENCH_HOST_MEMORY_LABEL : "");
 }
 
-int bench_run_heat(rig_rank *self, void *arg) {
+int bench_run_heat(job_rank *self, void *arg) {
   bench_run *run = arg;
   rank_heat heat = {
       .run = run,

@@ -20,7 +20,7 @@ typedef struct {
   bench_results results;
 } bench_run;
 
-// A rig_rank_main whose argument is the bench_run.
-int bench_run_heat(rig_rank *self, void *arg);
+// A job_rank_main whose argument is the bench_run.
+int bench_run_heat(job_rank *self, void *arg);
 
 #endif  // ALLSUM_BENCH_HEAT_H

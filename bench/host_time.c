@@ -6,13 +6,13 @@
 enum { BATCHES = 101, BATCH_CALLS = 64 };
 
 static double start_batch(const bench_world *world) {
-  RIG_CU(StreamSynchronize, world->stream);
-  rig_barrier(world->rig);
-  return rig_seconds();
+  CU_CHECK(StreamSynchronize, world->stream);
+  job_barrier(world->rig);
+  return job_seconds();
 }
 
 static double end_batch(const bench_world *world, double start) {
-  return rig_max(world->rig, 1e6 * (rig_seconds() - start) / BATCH_CALLS);
+  return job_max(world->rig, 1e6 * (job_seconds() - start) / BATCH_CALLS);
 }
 
 bench_host_time bench_measure_host(const bench_world *world, const bench_contender *contender,
@@ -27,7 +27,7 @@ bench_host_time bench_measure_host(const bench_world *world, const bench_contend
     calls_us[batch] = end_batch(world, start);
 
     start = start_batch(world);
-    for (int i = 0; i < BATCH_CALLS; i++) rig_launch(empty, 1, 32, &unused, false, world->stream);
+    for (int i = 0; i < BATCH_CALLS; i++) gpu_launch(empty, 1, 32, &unused, false, world->stream);
     launches_us[batch] = end_batch(world, start);
   }
   return (bench_host_time){bench_median(calls_us, BATCHES), bench_median(launches_us, BATCHES)};

@@ -5,8 +5,8 @@
 
 #include "bench/allsum_contender.h"
 #include "bench/kernels.h"
-#include "bench/sizes.h"
-#include "tools/reference/reference.h"
+#include "csrc/base/arithmetic.h"
+#include "support/reference/reference.h"
 
 enum { PACKET_BYTES = 16, WARP = 32, MAX_THREADS = 1024 };
 
@@ -41,16 +41,16 @@ void bench_local_load(const bench_world *loaded, bool with_allsum) {
     for (int kernel = 0; kernel < BENCH_LOCAL_ALLSUM; kernel++) {
       char name[32];
       (void)snprintf(name, sizeof name, "norm_%s_%d", ref_dtype_name(dtype), 1 << kernel);
-      norms[dtype][kernel] = rig_kernel(local_image, name);
+      norms[dtype][kernel] = gpu_kernel(local_image, name);
     }
   }
-  copy = rig_kernel(local_image, "copy");
-  evict = rig_kernel(local_image, "evict");
+  copy = gpu_kernel(local_image, "copy");
+  evict = gpu_kernel(local_image, "evict");
 
   size_t cache_bytes = (size_t)bench_attribute(world, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   size_t bytes = 2 * cache_bytes / (size_t)world->ranks_per_gpu;
-  void *zeros = rig_alloc(bytes);
-  RIG_CU(MemsetD8Async, (CUdeviceptr)zeros, 0, bytes, world->stream);
+  void *zeros = gpu_alloc(bytes);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)zeros, 0, bytes, world->stream);
   evict_args = (bench_copy_args){.from = zeros, .to = zeros, .packets = bytes / PACKET_BYTES};
 
   if (!with_allsum) return;
@@ -58,11 +58,11 @@ void bench_local_load(const bench_world *loaded, bool with_allsum) {
   config.max_blocks = world->sms;
   bool failed = allsum_comm_init(&alone, 0, 1, gather_alone, NULL, &config) != ALLSUM_OK;
   if (failed) (void)fprintf(stderr, "allsum cannot serve as the norm: %s\n", allsum_last_error());
-  if (rig_max(world->rig, failed) > 0) bench_local_unload();
+  if (job_max(world->rig, failed) > 0) bench_local_unload();
 }
 
 void bench_local_unload(void) {
-  RIG_OK(allsum_comm_destroy(alone));
+  ALLSUM_CHECK(allsum_comm_destroy(alone));
   alone = NULL;
 }
 
@@ -71,8 +71,8 @@ static bool run_allsum(const bench_call *call, const void *sum, bench_pdl pdl) {
   allsum_args args = bench_allsum_args(call, pdl);
   allsum_norm norm = bench_allsum_norm(call);
   args.input = sum;
-  RIG_OK(call->op.norm ? allsum_all_reduce_norm(alone, &args, &norm, world->stream)
-                       : allsum_all_reduce(alone, &args, world->stream));
+  ALLSUM_CHECK(call->op.norm ? allsum_all_reduce_norm(alone, &args, &norm, world->stream)
+                             : allsum_all_reduce(alone, &args, world->stream));
   return true;
 }
 
@@ -81,11 +81,10 @@ static bool run_norm(const bench_call *call, const void *sum, bench_local_kernel
   size_t row_bytes = call->bytes / call->tokens;
   size_t packets = (size_t)1 << kernel;
   size_t max_threads = BENCH_NORM_MAX_THREADS(packets);
-  size_t row_threads = WARP * bench_divide_up(row_bytes / PACKET_BYTES, WARP * packets);
+  size_t row_threads = WARP * CEIL_DIV(row_bytes / PACKET_BYTES, WARP * packets);
   if (row_bytes % PACKET_BYTES != 0 || row_threads > max_threads) return false;
-  size_t block_rows =
-      bench_least(max_threads / row_threads, bench_divide_up(call->tokens, (size_t)world->sms));
-  size_t blocks = bench_least((size_t)world->sms, bench_divide_up(call->tokens, block_rows));
+  size_t block_rows = MIN(max_threads / row_threads, CEIL_DIV(call->tokens, (size_t)world->sms));
+  size_t blocks = MIN((size_t)world->sms, CEIL_DIV(call->tokens, block_rows));
   bench_norm_args args = {.sum = sum,
                           .residual = call->residual,
                           .weight = call->weight,
@@ -97,7 +96,7 @@ static bool run_norm(const bench_call *call, const void *sum, bench_local_kernel
                           .block_rows = (uint32_t)block_rows,
                           .inverse_hidden = 1.0F / (float)call->hidden,
                           .early_trigger = pdl == BENCH_PDL_EARLY};
-  rig_launch(norms[call->dtype][kernel], (unsigned)blocks, (unsigned)(block_rows * row_threads),
+  gpu_launch(norms[call->dtype][kernel], (unsigned)blocks, (unsigned)(block_rows * row_threads),
              &args, pdl != BENCH_PDL_OFF, world->stream);
   return true;
 }
@@ -107,8 +106,8 @@ static bool run_copy(const bench_call *call, const void *sum, bench_pdl pdl) {
   bench_copy_args args = {sum, call->output, call->bytes / PACKET_BYTES, pdl == BENCH_PDL_EARLY};
   size_t threads = 256;
   while (threads < MAX_THREADS && threads * (size_t)world->sms < args.packets) threads *= 2;
-  size_t blocks = bench_least((size_t)world->sms, bench_divide_up(args.packets, threads));
-  rig_launch(copy, (unsigned)blocks, (unsigned)threads, &args, pdl != BENCH_PDL_OFF, world->stream);
+  size_t blocks = MIN((size_t)world->sms, CEIL_DIV(args.packets, threads));
+  gpu_launch(copy, (unsigned)blocks, (unsigned)threads, &args, pdl != BENCH_PDL_OFF, world->stream);
   return true;
 }
 
@@ -120,7 +119,7 @@ bool bench_local_run(const bench_call *call, const void *sum, bench_local_kernel
 }
 
 void bench_evict_cache(void) {
-  rig_launch(evict, (unsigned)world->sms, MAX_THREADS, &evict_args, false, world->stream);
+  gpu_launch(evict, (unsigned)world->sms, MAX_THREADS, &evict_args, false, world->stream);
 }
 
-CUfunction bench_empty_kernel(void) { return rig_kernel(local_image, "empty"); }
+CUfunction bench_empty_kernel(void) { return gpu_kernel(local_image, "empty"); }

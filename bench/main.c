@@ -6,7 +6,7 @@
 #include "bench/heat.h"
 #include "bench/report.h"
 #include "bench/summary.h"
-#include "tools/rig/backend.h"
+#include "support/launcher/backend.h"
 
 static const double host_goal_us = 0.5;
 
@@ -24,14 +24,14 @@ static void run_heats(bench_run *run, int ranks, FILE *failures) {
   for (run->first = 0; run->first < run->roster.count; run->first = run->current + 1) {
     int endings[ALLSUM_MAX_RANKS] = {0};
     run->current = BENCH_STARTING;
-    if (rig_run_ranks(ranks, bench_run_heat, run, BENCH_START_DEADLINE_S, endings) == 0) return;
+    if (job_run_ranks(ranks, bench_run_heat, run, BENCH_START_DEADLINE_S, endings) == 0) return;
     if (run->current == BENCH_STARTING || run->current == run->roster.count) {
       (void)fprintf(failures, "FAILED: %d ranks could not %s\n", ranks,
                     run->current == BENCH_STARTING ? "start" : "shut down");
       break;
     }
     const bench_entrant *entrant = &run->roster.at[run->current];
-    const char *how = endings[0] == RIG_KILLED ? "hung or crashed" : "stopped with an error";
+    const char *how = endings[0] == JOB_KILLED ? "hung or crashed" : "stopped with an error";
     printf("  %s %s; going on without it\n", entrant->name, how);
     (void)fprintf(failures, "FAILED: %s %s at %d ranks\n", entrant->name, how, ranks);
     run->allsum_failed |= bench_is_allsum(entrant) && !entrant->allsum.library;
@@ -55,7 +55,7 @@ static int run_all(bench_run *run) {
   const bench_options *options = &run->options;
   bench_fill_roster(&run->roster, options);
   if (run->roster.count == 0) bench_fail("None of these contenders can run these ops.");
-  if (rig_count_gpus() == 0) bench_fail("allsum_bench needs an NVIDIA GPU and its driver.");
+  if (job_count_gpus() == 0) bench_fail("allsum_bench needs an NVIDIA GPU and its driver.");
   if (options->csv) run->csv = bench_create_csv(options->csv);
   if (options->csv && !run->csv) return EXIT_FAILURE;
 

@@ -85,14 +85,14 @@ static bool enqueue(const bench_task *task, trial *tried) {
 // The last rank comes late to one more barrier, and none may leave before it has entered.
 static bool barrier_holds(const bench_task *task, trial tried) {
   const bench_world *world = task->world;
-  RIG_CU(StreamSynchronize, world->stream);
-  if (world->rank == world->size - 1) rig_sleep(barrier_delay_s);
-  double entered = rig_seconds();
+  CU_CHECK(StreamSynchronize, world->stream);
+  if (world->rank == world->size - 1) job_sleep(barrier_delay_s);
+  double entered = job_seconds();
   enqueue(task, &tried);
-  RIG_CU(StreamSynchronize, world->stream);
-  double left = rig_seconds();
-  double last_entered = rig_max(world->rig, entered);
-  return rig_max(world->rig, left < last_entered) == 0;
+  CU_CHECK(StreamSynchronize, world->stream);
+  double left = job_seconds();
+  double last_entered = job_max(world->rig, entered);
+  return job_max(world->rig, left < last_entered) == 0;
 }
 
 static bool is_right(const bench_task *task, const trial *tried) {
@@ -104,18 +104,18 @@ static bool is_right(const bench_task *task, const trial *tried) {
 
 // Peers may write this rank's buffers, so none starts until all have prepared theirs.
 static void settle(const bench_world *world) {
-  RIG_CU(StreamSynchronize, world->stream);
-  rig_barrier(world->rig);
+  CU_CHECK(StreamSynchronize, world->stream);
+  job_barrier(world->rig);
 }
 
 // With no trial, times the work between the calls alone.
 static bench_time time_calls(const bench_task *task, trial *tried, trial_effort effort) {
-  rig_begin_capture(task->world->stream);
+  gpu_begin_capture(task->world->stream);
   for (int i = 0; i < effort.calls; i++) {
     if (task->cold) bench_evict_cache();
     if (tried) enqueue(task, tried);
   }
-  CUgraphExec graph = rig_end_capture(task->world->stream);
+  CUgraphExec graph = gpu_end_capture(task->world->stream);
   return bench_time_graph(task->world, graph, effort.calls, effort.replays);
 }
 

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #include "bench/world.h"
-#include "tools/rig/nccl.h"
+#include "csrc/base/arithmetic.h"
+#include "support/launcher/nccl.h"
 
 static const bench_world *world;
 static ncclComm_t comm;
@@ -35,25 +36,25 @@ static void connect_through_host(void *buffer) {
   setenv("NCCL_DEBUG", "INFO", 1);
   setenv("NCCL_DEBUG_SUBSYS", "INIT,SHM", 1);
   setenv("NCCL_DEBUG_FILE", path, 1);
-  comm = rig_nccl_comm(world->rig);
-  RIG_NCCL(AllReduce, buffer, buffer, 1, ncclUint8, ncclSum, comm, world->stream);  // connects
-  RIG_CU(StreamSynchronize, world->stream);
+  comm = nccl_new_comm(world->rig);
+  NCCL_CHECK(AllReduce, buffer, buffer, 1, ncclUint8, ncclSum, comm, world->stream);  // connects
+  CU_CHECK(StreamSynchronize, world->stream);
   bool through_host = world->size == 1 || file_mentions(log, "via SHM");
   (void)fclose(log);
   if (through_host || world->rank != 0) (void)unlink(path);
-  if (rig_max(world->rig, !through_host) == 0) return;
-  if (world->rank != 0) rig_fail();
+  if (job_max(world->rig, !through_host) == 0) return;
+  if (world->rank != 0) job_fail();
   bench_fail("NCCL did not go through host memory, in spite of NCCL_P2P_DISABLE. See %s.", path);
 }
 
 static void open_nccl(const bench_world *opened, bench_call *call) {
   world = opened;
   if (comm) return;
-  int version = rig_nccl_load();
+  int version = nccl_load();
   if (version == 0) bench_fail("NCCL did not load");
-  if (world->ranks_per_gpu > 1 && version < RIG_NCCL_SHARES_GPUS) {
+  if (world->ranks_per_gpu > 1 && version < NCCL_SHARES_GPUS_FROM) {
     bench_fail("NCCL %d has no fast path for ranks that share a GPU; that needs %d", version,
-               RIG_NCCL_SHARES_GPUS);
+               NCCL_SHARES_GPUS_FROM);
   }
   if (world->max_blocks) {
     char blocks[16];
@@ -64,7 +65,7 @@ static void open_nccl(const bench_world *opened, bench_call *call) {
   if (world->host_memory) {
     connect_through_host(call->output);
   } else {
-    comm = rig_nccl_comm(world->rig);
+    comm = nccl_new_comm(world->rig);
   }
   if (world->rank == 0) {
     printf("  NCCL is %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
@@ -73,17 +74,17 @@ static void open_nccl(const bench_world *opened, bench_call *call) {
 
 static void *open_window(struct window *window) {
   size_t granule = NCCL_WIN_REQUIRED_ALIGNMENT;
-  size_t bytes = (world->max_bytes + granule - 1) / granule * granule;
-  RIG_NCCL(MemAlloc, &window->buffer, bytes);
-  RIG_NCCL(CommWindowRegister, comm, window->buffer, bytes, &window->handle,
-           NCCL_WIN_COLL_SYMMETRIC);
+  size_t bytes = ROUND_UP(world->max_bytes, granule);
+  NCCL_CHECK(MemAlloc, &window->buffer, bytes);
+  NCCL_CHECK(CommWindowRegister, comm, window->buffer, bytes, &window->handle,
+             NCCL_WIN_COLL_SYMMETRIC);
   if (!window->handle) bench_fail("NCCL offers no symmetric windows on this machine");
   return window->buffer;
 }
 
 static void close_window(const struct window *window) {
-  RIG_NCCL(CommWindowDeregister, comm, window->handle);
-  RIG_NCCL(MemFree, window->buffer);
+  NCCL_CHECK(CommWindowDeregister, comm, window->handle);
+  NCCL_CHECK(MemFree, window->buffer);
 }
 
 static void open_symmetric(const bench_world *opened, bench_call *call) {
@@ -101,37 +102,37 @@ static ncclResult_t enqueue(const bench_call *call) {
   const void *from = call->input;
   void *to = call->output;
   size_t count = call->count;
-  ncclDataType_t dtype = rig_nccl_dtype(call->dtype);
+  ncclDataType_t dtype = nccl_dtype_of(call->dtype);
   CUstream stream = world->stream;
   switch (call->op.collective) {
     case BENCH_ALL_GATHER:
-      return rig_nccl.AllGather(from, to, count, dtype, comm, stream);
+      return nccl_api.AllGather(from, to, count, dtype, comm, stream);
     case BENCH_REDUCE_SCATTER:
-      return rig_nccl.ReduceScatter(from, to, count, dtype, ncclSum, comm, stream);
+      return nccl_api.ReduceScatter(from, to, count, dtype, ncclSum, comm, stream);
     case BENCH_BROADCAST:
-      return rig_nccl.Broadcast(from, to, count, dtype, BENCH_ROOT, comm, stream);
+      return nccl_api.Broadcast(from, to, count, dtype, BENCH_ROOT, comm, stream);
     case BENCH_REDUCE:
-      return rig_nccl.Reduce(from, to, count, dtype, ncclSum, BENCH_ROOT, comm, stream);
+      return nccl_api.Reduce(from, to, count, dtype, ncclSum, BENCH_ROOT, comm, stream);
     case BENCH_ALL_TO_ALL:
-      return rig_nccl.AlltoAll(from, to, count, dtype, comm, stream);
+      return nccl_api.AlltoAll(from, to, count, dtype, comm, stream);
     case BENCH_GATHER:
-      return rig_nccl.Gather(from, to, count, dtype, BENCH_ROOT, comm, stream);
+      return nccl_api.Gather(from, to, count, dtype, BENCH_ROOT, comm, stream);
     case BENCH_SCATTER:
-      return rig_nccl.Scatter(from, to, count, dtype, BENCH_ROOT, comm, stream);
+      return nccl_api.Scatter(from, to, count, dtype, BENCH_ROOT, comm, stream);
     default:  // NCCL has no barrier, but that op's shape is one element
-      return rig_nccl.AllReduce(from, to, count, dtype, ncclSum, comm, stream);
+      return nccl_api.AllReduce(from, to, count, dtype, ncclSum, comm, stream);
   }
 }
 
 static bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
   (void)variant;
   if (pdl != BENCH_PDL_OFF) return BENCH_UNSUPPORTED;  // NCCL decides that itself
-  rig_check_nccl(enqueue(call), call->op.name, __FILE__, __LINE__);
+  nccl_check(enqueue(call), call->op.name, __FILE__, __LINE__);
   return call->op.norm ? BENCH_SUM_IN_OUTPUT : BENCH_DONE;
 }
 
 void bench_nccl_unload(void) {
-  if (comm) RIG_NCCL(CommDestroy, comm);
+  if (comm) NCCL_CHECK(CommDestroy, comm);
   comm = NULL;
 }
 

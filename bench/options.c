@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "bench/ops.h"
-#include "tools/rig/options.h"
+#include "support/program/options.h"
 
 enum { MAX_ELEMENTS = 1 << 28 };  // peers index with 32 bits
 
@@ -57,7 +57,7 @@ int bench_parse_number(const char *option, const char *text, int low, int high) 
   char *end = NULL;
   long number = strtol(text, &end, 10);
   if (end == text || *end || number < low || number > high) {
-    rig_refuse("%s takes whole numbers from %d to %d, not '%s'", option, low, high, text);
+    options_refuse("%s takes whole numbers from %d to %d, not '%s'", option, low, high, text);
   }
   return (int)number;
 }
@@ -66,9 +66,9 @@ static bench_words split(const char *option, char *list) {
   bench_words words = {0};
   while (list) {
     const char *word = strsep(&list, ",");
-    if (!*word) rig_refuse("%s has an empty item", option);
+    if (!*word) options_refuse("%s has an empty item", option);
     if (words.count == BENCH_MAX_LIST)
-      rig_refuse("%s takes at most %d items", option, BENCH_MAX_LIST);
+      options_refuse("%s takes at most %d items", option, BENCH_MAX_LIST);
     words.at[words.count++] = word;
   }
   return words;
@@ -98,7 +98,7 @@ static bench_numbers parse_names(const char *option, char *list, const char *con
     if (number < 0) {
       (void)fprintf(stderr, "%s takes ", option);
       for (const char *const *name = names; *name; name++) (void)fprintf(stderr, "%s, ", *name);
-      rig_refuse("not '%s'", words.at[i]);
+      options_refuse("not '%s'", words.at[i]);
     }
     add_once(&numbers, number);
   }
@@ -124,7 +124,7 @@ static bench_numbers parse_ops(char *list) {
     if (known) continue;
     (void)fputs("--op takes ", stderr);
     for (int op = 0; op < BENCH_OPS; op++) (void)fprintf(stderr, "%s, ", bench_ops[op].name);
-    rig_refuse("fusions, collectives, not '%s'", words.at[i]);
+    options_refuse("fusions, collectives, not '%s'", words.at[i]);
   }
   return numbers;
 }
@@ -145,7 +145,7 @@ static const char *absolute(const char *path) {
 
 static const char *readable(const char *option, const char *path) {
   path = absolute(path);
-  if (access(path, R_OK) != 0) rig_refuse("%s cannot read %s", option, path);
+  if (access(path, R_OK) != 0) options_refuse("%s cannot read %s", option, path);
   return path;
 }
 
@@ -168,7 +168,8 @@ static void check_hidden(const bench_options *options, int hidden) {
   for (int i = 0; i < options->ops.count; i++) {
     const bench_op *op = &bench_ops[options->ops.at[i]];
     if (!op->norm || hidden <= ALLSUM_MAX_NORM_HIDDEN) continue;
-    rig_refuse("--op %s takes --hidden up to %d, not %d", op->name, ALLSUM_MAX_NORM_HIDDEN, hidden);
+    options_refuse("--op %s takes --hidden up to %d, not %d", op->name, ALLSUM_MAX_NORM_HIDDEN,
+                   hidden);
   }
 }
 
@@ -178,8 +179,8 @@ static void check_shapes(const bench_options *options) {
     check_hidden(options, hidden);
     for (int t = 0; t < options->tokens.count; t++) {
       if (options->tokens.at[t] <= MAX_ELEMENTS / hidden) continue;
-      rig_refuse("%d tokens of %d are more than %d elements", options->tokens.at[t], hidden,
-                 MAX_ELEMENTS);
+      options_refuse("%d tokens of %d are more than %d elements", options->tokens.at[t], hidden,
+                     MAX_ELEMENTS);
     }
   }
 }
@@ -244,9 +245,9 @@ static void parse_option(bench_options *options, int letter, const char *typed) 
       (void)fputs(usage, stdout);
       exit(EXIT_SUCCESS);
     case ':':
-      rig_refuse("%s needs a value", typed);
+      options_refuse("%s needs a value", typed);
     default:
-      rig_refuse("There is no option %s", typed);
+      options_refuse("There is no option %s", typed);
   }
 }
 
@@ -283,7 +284,7 @@ bench_options bench_parse_options(int argc, char **argv) {
   for (int letter = 0; (letter = getopt_long(argc, argv, ":vh", known, NULL)) != -1;) {
     parse_option(&options, letter, argv[optind - 1]);
   }
-  if (optind < argc) rig_refuse("Unexpected argument '%s'", argv[optind]);
+  if (optind < argc) options_refuse("Unexpected argument '%s'", argv[optind]);
   check_shapes(&options);
   return options;
 }

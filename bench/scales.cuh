@@ -3,10 +3,9 @@
 #define ALLSUM_BENCH_SCALES_CUH
 
 #include "allsum.h"
+#include "csrc/base/arithmetic.h"
 
-inline __device__ uint32_t round_up(uint32_t value, uint32_t step) {
-  return (value + step - 1) / step * step;
-}
+inline __device__ uint32_t ROUND_UP(uint32_t value, uint32_t step) { return ROUND_UP(value, step); }
 
 struct ScaleGrid {
   allsum_layout layout;  // column-major only for bytes
@@ -15,8 +14,8 @@ struct ScaleGrid {
 
   __device__ uint32_t at(uint32_t row, uint32_t group) const {
     if (layout == ALLSUM_ROW_MAJOR) return row * groups + group;
-    if (layout == ALLSUM_COLUMN_MAJOR) return (group / 4 * round_up(rows, 4) + row) * 4 + group % 4;
-    const uint32_t tile = row / 128 * 128 * round_up(groups, 4) + group / 4 * 512;
+    if (layout == ALLSUM_COLUMN_MAJOR) return (group / 4 * ROUND_UP(rows, 4) + row) * 4 + group % 4;
+    const uint32_t tile = row / 128 * 128 * ROUND_UP(groups, 4) + group / 4 * 512;
     return tile + row % 32 * 16 + row % 128 / 32 * 4 + group % 4;
   }
 };

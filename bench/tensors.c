@@ -1,7 +1,7 @@
 #include "bench/tensors.h"
 
-#include "bench/sizes.h"
 #include "bench/world.h"
+#include "csrc/base/arithmetic.h"
 
 enum { THREADS = 256, MAX_VERIFIED_ROWS = 256 };
 
@@ -16,30 +16,30 @@ static uint32_t *wrong;
 
 void bench_tensors_load(const bench_world *loaded) {
   world = loaded;
-  fill = rig_kernel(tensors_image, "fill");
-  fill_indices = rig_kernel(tensors_image, "fill_indices");
-  verify_rows = rig_kernel(tensors_image, "verify_rows");
-  verify_collected = rig_kernel(tensors_image, "verify_collected");
-  wrong = rig_alloc(sizeof *wrong);
+  fill = gpu_kernel(tensors_image, "fill");
+  fill_indices = gpu_kernel(tensors_image, "fill_indices");
+  verify_rows = gpu_kernel(tensors_image, "verify_rows");
+  verify_collected = gpu_kernel(tensors_image, "verify_collected");
+  wrong = gpu_alloc(sizeof *wrong);
 }
 
 void bench_fill(allsum_dtype dtype, void *tensor, size_t count, uint32_t seed) {
   bench_fill_args args = {dtype, seed, tensor, count};
-  rig_launch(fill, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
+  gpu_launch(fill, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
 }
 
 void bench_fill_indices(const bench_call *call) {
   bench_call args = *call;
-  rig_launch(fill_indices, (unsigned)world->sms, THREADS, &args, false, world->stream);
+  gpu_launch(fill_indices, (unsigned)world->sms, THREADS, &args, false, world->stream);
 }
 
 // NVFP4's tiles are the largest.
 size_t bench_scales_room(size_t tokens, size_t hidden) {
-  return bench_round_up(tokens, 128) * bench_round_up(bench_divide_up(hidden, 16), 4);
+  return ROUND_UP(tokens, 128) * ROUND_UP(CEIL_DIV(hidden, 16), 4);
 }
 
 static void spoil(void *tensor, size_t bytes) {
-  RIG_CU(MemsetD8Async, (CUdeviceptr)tensor, 0xFF, bytes, world->stream);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)tensor, 0xFF, bytes, world->stream);
 }
 
 void bench_spoil_outputs(const bench_call *call) {
@@ -63,14 +63,14 @@ bool bench_verify(const bench_call *call, const void *result, bool exchanged) {
   if (call->op.sharded) {
     args.residual_rows = allsum_owned_rows(call->tokens, world->rank, world->size);
   }
-  RIG_CU(MemsetD8Async, (CUdeviceptr)wrong, 0, sizeof *wrong, world->stream);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)wrong, 0, sizeof *wrong, world->stream);
   if (call->op.collective == BENCH_ALL_REDUCE) {
-    unsigned rows = (unsigned)bench_least(call->tokens, MAX_VERIFIED_ROWS);
-    rig_launch(verify_rows, rows, THREADS, &args, false, world->stream);
+    unsigned rows = (unsigned)MIN(call->tokens, MAX_VERIFIED_ROWS);
+    gpu_launch(verify_rows, rows, THREADS, &args, false, world->stream);
   } else {
-    rig_launch(verify_collected, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
+    gpu_launch(verify_collected, 8 * (unsigned)world->sms, THREADS, &args, false, world->stream);
   }
   uint32_t count = 0;
-  rig_download(&count, wrong, sizeof count, world->stream);
-  return rig_max(world->rig, count) == 0;
+  gpu_download(&count, wrong, sizeof count, world->stream);
+  return job_max(world->rig, count) == 0;
 }

@@ -16,20 +16,20 @@ bench_time bench_median(double *samples, int count) {
 // exchanges bring the ranks into step, which no barrier on the host can.
 bench_time bench_time_graph(const bench_world *world, CUgraphExec graph, int calls, int replays) {
   CUevent ends[BENCH_MAX_REPLAYS + 1];
-  for (int i = 0; i <= replays; i++) RIG_CU(EventCreate, &ends[i], CU_EVENT_DEFAULT);
-  rig_barrier(world->rig);
+  for (int i = 0; i <= replays; i++) CU_CHECK(EventCreate, &ends[i], CU_EVENT_DEFAULT);
+  job_barrier(world->rig);
   for (int i = 0; i <= replays; i++) {
-    RIG_CU(GraphLaunch, graph, world->stream);
-    RIG_CU(EventRecord, ends[i], world->stream);
+    CU_CHECK(GraphLaunch, graph, world->stream);
+    CU_CHECK(EventRecord, ends[i], world->stream);
   }
-  RIG_CU(StreamSynchronize, world->stream);
+  CU_CHECK(StreamSynchronize, world->stream);
 
   float mine_ms[BENCH_MAX_REPLAYS] = {0};
   float all_ms[ALLSUM_MAX_RANKS][BENCH_MAX_REPLAYS];
-  for (int i = 0; i < replays; i++) RIG_CU(EventElapsedTime, &mine_ms[i], ends[i], ends[i + 1]);
-  for (int i = 0; i <= replays; i++) RIG_CU(EventDestroy, ends[i]);
-  RIG_CU(GraphExecDestroy, graph);
-  rig_all_gather(world->rig, mine_ms, all_ms, sizeof mine_ms);
+  for (int i = 0; i < replays; i++) CU_CHECK(EventElapsedTime, &mine_ms[i], ends[i], ends[i + 1]);
+  for (int i = 0; i <= replays; i++) CU_CHECK(EventDestroy, ends[i]);
+  CU_CHECK(GraphExecDestroy, graph);
+  job_all_gather(world->rig, mine_ms, all_ms, sizeof mine_ms);
 
   double slowest_us[BENCH_MAX_REPLAYS] = {0};
   for (int i = 0; i < replays; i++) {

@@ -5,6 +5,7 @@
 #include "bench/kernels.h"
 #include "bench/packets.cuh"
 #include "bench/scales.cuh"
+#include "csrc/base/arithmetic.h"
 
 namespace {
 
@@ -109,8 +110,8 @@ __device__ void store_group_scale(const bench_quantise_args &args, uint32_t row,
 
 __device__ void clear_spare_rows(const bench_quantise_args &args) {
   const ScaleGrid grid = grid_of<ALLSUM_NVFP4>(args);
-  const uint32_t spare_rows = round_up(args.tokens, 128) - args.tokens;
-  const uint32_t words = 128 * (round_up(args.groups, 4) / 4);
+  const uint32_t spare_rows = ROUND_UP(args.tokens, 128) - args.tokens;
+  const uint32_t words = 128 * (ROUND_UP(args.groups, 4) / 4);
   for (uint32_t i = blockIdx.x * blockDim.x + threadIdx.x; spare_rows && i < words;
        i += gridDim.x * blockDim.x) {
     // Rows 32 apart are neighbours in a tile, so this order fills whole sectors.

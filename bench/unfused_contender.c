@@ -4,9 +4,9 @@
 
 #include "bench/allsum_contender.h"
 #include "bench/kernels.h"
-#include "bench/sizes.h"
 #include "bench/world.h"
-#include "tools/reference/reference.h"
+#include "csrc/base/arithmetic.h"
+#include "support/reference/reference.h"
 
 enum { WARP = 32, MIN_COMBINE_THREADS = 128 };
 
@@ -24,12 +24,12 @@ static void open_unfused(const bench_world *opened, bench_call *call) {
   world = opened;
   allsum = bench_allsum(&(bench_allsum_setup){0});
   allsum->open(world, call);
-  between = rig_alloc(world->max_bytes);
+  between = gpu_alloc(world->max_bytes);
 }
 
 static void close_unfused(void) {
   allsum->close();
-  rig_free(between);
+  gpu_free(between);
 }
 
 // Loading may wait for the device, so it must come before a setting's first launch.
@@ -38,8 +38,8 @@ static CUfunction kernel_for(const bench_call *call) {
   if (*kernel) return *kernel;
   char name[64];
   (void)snprintf(name, sizeof name, "%s_%s", call->op.name, ref_dtype_name(call->dtype));
-  *kernel = rig_kernel(unfused_image, name);
-  rig_barrier(world->rig);
+  *kernel = gpu_kernel(unfused_image, name);
+  job_barrier(world->rig);
   return *kernel;
 }
 
@@ -52,12 +52,12 @@ static bench_call with_norm_alone(const bench_call *call) {
 static bench_outcome run_quantised(const bench_call *call, bool early_trigger, bench_pdl pdl) {
   size_t sms = (size_t)world->sms;
   size_t row_packets = call->hidden / BENCH_PACKET_VALUES;
-  size_t min_row_warps = bench_divide_up(row_packets, WARP * BENCH_QUANTISE_PACKETS);
+  size_t min_row_warps = CEIL_DIV(row_packets, WARP * BENCH_QUANTISE_PACKETS);
   size_t block_warps = BENCH_UNFUSED_THREADS / WARP;
   if (min_row_warps > block_warps) return BENCH_UNSUPPORTED;
-  size_t block_rows = bench_least(block_warps / min_row_warps, bench_divide_up(call->tokens, sms));
-  size_t row_warps = bench_least(block_warps / block_rows, bench_divide_up(row_packets, WARP));
-  size_t blocks = bench_least(sms, bench_divide_up(call->tokens, block_rows));
+  size_t block_rows = MIN(block_warps / min_row_warps, CEIL_DIV(call->tokens, sms));
+  size_t row_warps = MIN(block_warps / block_rows, CEIL_DIV(row_packets, WARP));
+  size_t blocks = MIN(sms, CEIL_DIV(call->tokens, block_rows));
   // Swizzled scales have spare rows to clear, which blocks with no row can help with.
   if (call->op.layout == ALLSUM_SWIZZLED_128X4) blocks = sms;
   bench_quantise_args args = {
@@ -74,7 +74,7 @@ static bench_outcome run_quantised(const bench_call *call, bool early_trigger, b
   bench_call norm = with_norm_alone(call);
   norm.output = between;
   bench_outcome outcome = allsum->run(&norm, 0, pdl);
-  rig_launch(quantise, (unsigned)blocks, args.block_rows * args.row_threads, &args,
+  gpu_launch(quantise, (unsigned)blocks, args.block_rows * args.row_threads, &args,
              pdl != BENCH_PDL_OFF, world->stream);
   return outcome;
 }
@@ -87,8 +87,8 @@ static bench_outcome run_experts(const bench_call *call, bool early_trigger, ben
   while (threads < BENCH_UNFUSED_THREADS && threads * sms < packets) threads *= 2;
   bench_combine_args args = {call->moe, between, (uint32_t)call->tokens, (uint32_t)row_packets,
                              early_trigger};
-  rig_launch(kernel_for(call), (unsigned)bench_least(sms, bench_divide_up(packets, threads)),
-             (unsigned)threads, &args, pdl != BENCH_PDL_OFF, world->stream);
+  gpu_launch(kernel_for(call), (unsigned)MIN(sms, CEIL_DIV(packets, threads)), (unsigned)threads,
+             &args, pdl != BENCH_PDL_OFF, world->stream);
 
   bench_call norm = with_norm_alone(call);
   norm.input = between;

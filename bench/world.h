@@ -3,10 +3,10 @@
 #define ALLSUM_BENCH_WORLD_H
 
 #include "bench/contender.h"
-#include "tools/rig/ranks.h"
+#include "support/launcher/ranks.h"
 
 // Ends the process if ranks would take turns on a GPU, which makes every time meaningless.
-bench_world bench_world_of(rig_rank *self, int max_blocks, size_t max_bytes);
+bench_world bench_world_of(job_rank *self, int max_blocks, size_t max_bytes);
 
 // Collective. Frees all that `share` has handed out.
 void bench_unshare(const bench_world *world);

@@ -3,9 +3,9 @@ load("@rules_shell//shell:sh_test.bzl", "sh_test")
 
 DEPS = [
     "//include:allsum_h",
-    "//tools/reference",
-    "//tools/rig",
-    "//tools/rig:program",
+    "//support/reference",
+    "//support/launcher",
+    "//support/program",
 ]
 
 # Hands over to :all_reduce_sim where it finds no GPU.
@@ -14,14 +14,14 @@ cc_binary(
     srcs = ["all_reduce.c"],
     data = [":all_reduce_sim"],
     local_defines = ['SIMULATOR_RUNFILE=\\"$(rlocationpath :all_reduce_sim)\\"'],
-    deps = DEPS + ["//tools/rig:gpu"],
+    deps = DEPS + ["//support/launcher:real_gpus"],
 )
 
 cc_binary(
     name = "all_reduce_sim",
     srcs = ["all_reduce.c"],
     local_defines = ['SIMULATOR_RUNFILE=\\"\\"'],
-    deps = DEPS + ["//tests/sim"],
+    deps = DEPS + ["//sim"],
 )
 
 sh_test(
@@ -38,7 +38,7 @@ sh_test(
 cc_binary(
     name = "collective",
     srcs = ["collective.c"],
-    deps = DEPS + ["//tools/rig:gpu"],
+    deps = DEPS + ["//support/launcher:real_gpus"],
 )
 
 cc_binary(
@@ -49,7 +49,7 @@ cc_binary(
         "simulated_launcher.c",
     ],
     linkopts = ["-Wl,--wrap=main"],
-    deps = DEPS + ["//tests/sim"],
+    deps = DEPS + ["//sim"],
 )
 
 sh_test(
@@ -71,8 +71,8 @@ cc_binary(
     name = "multi_node",
     srcs = ["multi_node.c"],
     deps = DEPS + [
-        "//tools/rig:gpu",
-        "//tools/rig:nccl",
+        "//support/launcher:nccl",
+        "//support/launcher:real_gpus",
     ],
 )
 

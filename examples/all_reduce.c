@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "allsum.h"
-#include "tools/reference/reference.h"
-#include "tools/rig/backend.h"
-#include "tools/rig/options.h"
-#include "tools/rig/program.h"
-#include "tools/rig/ranks.h"
+#include "support/launcher/backend.h"
+#include "support/launcher/ranks.h"
+#include "support/program/options.h"
+#include "support/program/program.h"
+#include "support/reference/reference.h"
 
 static const char usage[] =
     "Usage: all_reduce [--ranks N]\n"
@@ -50,14 +50,14 @@ static void work_out_on_cpu(int ranks) {
 }
 
 static void *to_gpu(const tensor values, CUstream stream) {
-  void *on_gpu = rig_alloc(sizeof(tensor));
-  rig_upload(on_gpu, values, sizeof(tensor), stream);
+  void *on_gpu = gpu_alloc(sizeof(tensor));
+  gpu_upload(on_gpu, values, sizeof(tensor), stream);
   return on_gpu;
 }
 
 static bool matches(const void *on_gpu, const tensor expected, CUstream stream) {
   tensor found;
-  rig_download(found, on_gpu, sizeof found, stream);
+  gpu_download(found, on_gpu, sizeof found, stream);
   return ref_first_difference(dtype, found, expected, COUNT) == COUNT;
 }
 
@@ -65,18 +65,18 @@ static void print_plan(const allsum_comm *comm, const allsum_args *args, const a
   static const char *const algorithms[] = {"", "one-shot", "two-shot"};
   static const char *const transfers[] = {"", "push", "pull", "pull by copy engine"};
   allsum_plan plan = ALLSUM_PLAN_INIT;
-  RIG_OK(allsum_plan_all_reduce(comm, args, norm, &plan));
+  ALLSUM_CHECK(allsum_plan_all_reduce(comm, args, norm, &plan));
   printf("All-reduce + residual + RMSNorm of %d tokens x %d in bf16\n", TOKENS, HIDDEN);
   printf("  ran as %s %s: %zu x %d blocks of %d threads, in clusters of %d\n",
          algorithms[plan.algorithm], transfers[plan.transfer], plan.launches, plan.blocks,
          plan.threads, plan.cluster);
 }
 
-static int run_rank(rig_rank *self, void *unused) {
+static int run_rank(job_rank *self, void *unused) {
   (void)unused;
   // The ranks meet through any all-gather of bytes: MPI's or torch.distributed's would do.
   allsum_comm *comm = NULL;
-  RIG_OK(allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, NULL));
+  ALLSUM_CHECK(allsum_comm_init(&comm, self->rank, self->size, job_all_gather, self, NULL));
 
   // Any device memory serves, and outputs may overwrite inputs.
   allsum_args args = ALLSUM_ARGS_INIT;
@@ -89,44 +89,44 @@ static int run_rank(rig_rank *self, void *unused) {
   norm.weight = to_gpu(weight, self->stream);
   norm.residual = norm.residual_out = to_gpu(residual, self->stream);
 
-  RIG_OK(allsum_all_reduce_norm(comm, &args, &norm, self->stream));
-  RIG_CU(StreamSynchronize, self->stream);
-  RIG_OK(allsum_comm_status(comm, NULL));  // would name a rank that died or made another call
+  ALLSUM_CHECK(allsum_all_reduce_norm(comm, &args, &norm, self->stream));
+  CU_CHECK(StreamSynchronize, self->stream);
+  ALLSUM_CHECK(allsum_comm_status(comm, NULL));  // would name a rank that died or made another call
 
   if (self->rank == 0) print_plan(comm, &args, &norm);
   bool right = matches(args.output, expected_output, self->stream) &&
                matches(norm.residual_out, expected_residual, self->stream);
   if (!right) (void)fprintf(stderr, "Rank %d differs from the CPU reference.\n", self->rank);
-  RIG_OK(allsum_comm_destroy(comm));
+  ALLSUM_CHECK(allsum_comm_destroy(comm));
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 // The simulator's build of this file is a program of its own.
 static int restart_on_simulator(char **argv) {
   char simulator[PATH_MAX];
-  if (rig_find_file(SIMULATOR_RUNFILE, simulator)) execv(simulator, argv);
+  if (program_find_file(SIMULATOR_RUNFILE, simulator)) execv(simulator, argv);
   (void)fputs("Found no GPU, and no simulator to run on.\n", stderr);
   return EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {
-  int ranks = rig_parse_ranks_option(argc, argv, usage);
-  rig_enter_user_folder();
+  int ranks = options_parse_ranks_only(argc, argv, usage);
+  program_enter_user_folder();
 
-  if (rig_is_simulated()) {
+  if (job_is_simulated()) {
     if (ranks == 0) ranks = 4;
     unsetenv("CUDA_VISIBLE_DEVICES");  // it speaks of real GPUs
     printf("No GPU in use: %d ranks run the real kernels on the CPU simulator.\n", ranks);
   } else {
-    int gpus = rig_count_gpus();
+    int gpus = job_count_gpus();
     if (gpus == 0) return restart_on_simulator(argv);
     if (ranks == 0) ranks = gpus > 1 ? gpus : 4;
-    if (ranks > gpus) rig_restart_under_mps(argc, argv);
+    if (ranks > gpus) program_restart_under_mps(argc, argv);
     printf("Ranks: %d. GPUs in use: %d of %d.\n", ranks, ranks < gpus ? ranks : gpus, gpus);
   }
 
   work_out_on_cpu(ranks);
-  if (rig_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) != 0) {
+  if (job_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) != 0) {
     (void)fputs("The example failed.\n", stderr);
     return EXIT_FAILURE;
   }

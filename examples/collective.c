@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "allsum.h"
-#include "tools/reference/collectives.h"
-#include "tools/rig/device.h"
-#include "tools/rig/options.h"
+#include "support/launcher/gpu.h"
+#include "support/program/options.h"
+#include "support/reference/collectives.h"
 
 static const char usage[] =
     "Usage: collective --op NAME\n"
@@ -51,12 +51,12 @@ static const operation *parse_operation(int argc, char **argv) {
   static const struct option known[] = {
       {"op", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'}, {0}};
   const char *name = NULL;
-  while (rig_next_option(argc, argv, known, usage)) name = optarg;
-  if (!name) rig_refuse("--op is missing");
+  while (options_next(argc, argv, known, usage)) name = optarg;
+  if (!name) options_refuse("--op is missing");
   for (size_t i = 0; i < sizeof operations / sizeof *operations; i++) {
     if (allsum_text_is(allsum_text_of(name), operations[i].name)) return &operations[i];
   }
-  rig_refuse("There is no operation '%s'", name);
+  options_refuse("There is no operation '%s'", name);
 }
 
 // ---- Finding the other ranks --------------------------------------------------------------------
@@ -72,14 +72,14 @@ static int read_number(const char *variable, int least, int most) {
   uint64_t value = 0;
   if (allsum_parse_count(text, &value) && value >= (uint64_t)least && value <= (uint64_t)most)
     return (int)value;
-  rig_refuse("%s is '%.*s'; expected %d to %d", variable, ALLSUM_SHOW(text), least, most);
+  options_refuse("%s is '%.*s'; expected %d to %d", variable, ALLSUM_SHOW(text), least, most);
 }
 
 static seat seat_from_variables(void) {
   int size = read_number("TRT_WORLD_SIZE", 1, ALLSUM_MAX_RANKS);
   int rank = read_number("TRT_MY_RANK", 0, size - 1);
   const char *path = getenv("TRT_NCCL_ID_FILE");
-  if (!path || !*path) rig_refuse("TRT_NCCL_ID_FILE is not set");
+  if (!path || !*path) options_refuse("TRT_NCCL_ID_FILE is not set");
   return (seat){rank, size, rank, path};
 }
 
@@ -93,7 +93,7 @@ static seat find_seat(void) {
     return (seat){ALLSUM_FROM_LAUNCHER, ALLSUM_FROM_LAUNCHER,
                   read_number(local_ranks[i], 0, ALLSUM_MAX_RANKS - 1), "/tmp/allsum-collective"};
   }
-  rig_refuse("Start this under mpirun, srun or torchrun, or set TRT_MY_RANK");
+  options_refuse("Start this under mpirun, srun or torchrun, or set TRT_MY_RANK");
 }
 
 // ---- The collective -----------------------------------------------------------------------------
@@ -114,9 +114,9 @@ static bool run_and_check(allsum_comm *comm, const allsum_info *info, const oper
   ref_collective call = {op->kind,   ALLSUM_FLOAT32, ALLSUM_SUM, info->size - 1,
                          info->size, TOKENS,         HIDDEN};
   work_out_on_cpu(&call, info->rank);
-  void *input = rig_alloc(sizeof found);
-  void *output = rig_alloc(sizeof found);
-  rig_upload(input, inputs[info->rank], sizeof found, stream);
+  void *input = gpu_alloc(sizeof found);
+  void *output = gpu_alloc(sizeof found);
+  gpu_upload(input, inputs[info->rank], sizeof found, stream);
 
   // `tokens` and `hidden` describe one rank's part, as NCCL's count does.
   allsum_args args = ALLSUM_ARGS_INIT;
@@ -126,11 +126,11 @@ static bool run_and_check(allsum_comm *comm, const allsum_info *info, const oper
   args.input = input;
   args.output = output;
   if (ref_has_root(op->kind)) args.root = call.root;
-  RIG_OK(op->call(comm, &args, stream));
+  ALLSUM_CHECK(op->call(comm, &args, stream));
 
-  rig_download(found, output, sizeof found, stream);
-  rig_free(input);
-  rig_free(output);
+  gpu_download(found, output, sizeof found, stream);
+  gpu_free(input);
+  gpu_free(output);
   size_t count = ref_output_rows(&call, info->rank) * HIDDEN;
   return ref_first_difference(call.dtype, found, expected, count) == count;
 }
@@ -138,29 +138,29 @@ static bool run_and_check(allsum_comm *comm, const allsum_info *info, const oper
 int main(int argc, char **argv) {
   const operation *op = parse_operation(argc, argv);
   seat mine = find_seat();
-  rig_enter_user_folder();
-  int gpus = rig_device_count();
+  program_enter_user_folder();
+  int gpus = gpu_count();
   if (gpus == 0) {
     (void)fputs("Found no GPU.\n", stderr);
     return EXIT_FAILURE;
   }
-  rig_use_device(mine.local_rank % gpus);
-  CUstream stream = rig_stream();
+  gpu_use(mine.local_rank % gpus);
+  CUstream stream = gpu_new_stream();
 
   allsum_comm *comm = NULL;
   allsum_info info = ALLSUM_INFO_INIT;
-  RIG_OK(allsum_comm_init_path(&comm, mine.rank, mine.size, mine.path, NULL));
-  RIG_OK(allsum_comm_info(comm, &info));
+  ALLSUM_CHECK(allsum_comm_init_path(&comm, mine.rank, mine.size, mine.path, NULL));
+  ALLSUM_CHECK(allsum_comm_info(comm, &info));
 
   bool right = true;
   if (op->call) {
     right = run_and_check(comm, &info, op, stream);
   } else {
-    RIG_OK(allsum_barrier(comm, stream));
+    ALLSUM_CHECK(allsum_barrier(comm, stream));
   }
-  RIG_CU(StreamSynchronize, stream);
-  RIG_OK(allsum_comm_status(comm, NULL));  // would name a rank that died or made another call
-  RIG_OK(allsum_comm_destroy(comm));
+  CU_CHECK(StreamSynchronize, stream);
+  ALLSUM_CHECK(allsum_comm_status(comm, NULL));  // would name a rank that died or made another call
+  ALLSUM_CHECK(allsum_comm_destroy(comm));
 
   printf("Rank %d of %d: %s %s (GPU %d, %s memory)\n", info.rank, info.size, op->name,
          right ? "passed" : "FAILED", info.device,

@@ -1,16 +1,16 @@
 // A fused all-reduce over two nodes, with NCCL as the network between them.
 //
 // Both nodes run on this machine, and NCCL is told that they are different hosts. The rig_* calls
-// stand in for your launcher and for the CUDA runtime, and rig_nccl.X is ncclX.
+// stand in for your launcher and for the CUDA runtime, and nccl_api.X is ncclX.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "allsum.h"
-#include "tools/reference/reference.h"
-#include "tools/rig/nccl.h"
-#include "tools/rig/options.h"
-#include "tools/rig/program.h"
+#include "support/launcher/nccl.h"
+#include "support/program/options.h"
+#include "support/program/program.h"
+#include "support/reference/reference.h"
 
 static const char usage[] =
     "Usage: multi_node [--ranks N]\n"
@@ -27,7 +27,7 @@ static int sum_nodes_with_nccl(void *user, void *shard, size_t count, allsum_dty
   ncclDataType_t type = dtype == ALLSUM_FLOAT16    ? ncclFloat16
                         : dtype == ALLSUM_BFLOAT16 ? ncclBfloat16
                                                    : ncclFloat32;
-  return (int)rig_nccl.AllReduce(shard, shard, count, type, ncclSum, user, stream);
+  return (int)nccl_api.AllReduce(shard, shard, count, type, ncclSum, user, stream);
 }
 
 enum {
@@ -69,14 +69,14 @@ static void work_out_on_cpu(int node_size, int step) {
 
 static bool matches(const void *on_gpu, const tensor expected, CUstream stream) {
   tensor found;
-  rig_download(found, on_gpu, sizeof found, stream);
+  gpu_download(found, on_gpu, sizeof found, stream);
   return ref_first_difference(dtype, found, expected, COUNT) == COUNT;
 }
 
 // An eager call, and then replays of a graph, each with new data.
-static bool run_and_check(const rig_rank *self, allsum_comm *comm) {
+static bool run_and_check(const job_rank *self, allsum_comm *comm) {
   CUstream stream = self->stream;
-  tensor *on_gpu = rig_alloc(3 * sizeof(tensor));
+  tensor *on_gpu = gpu_alloc(3 * sizeof(tensor));
   allsum_args args = ALLSUM_ARGS_INIT;
   args.dtype = dtype;
   args.tokens = TOKENS;
@@ -90,68 +90,68 @@ static bool run_and_check(const rig_rank *self, allsum_comm *comm) {
   CUgraphExec graph = NULL;
   for (int step = 0; step <= REPLAYS; step++) {
     work_out_on_cpu(self->size / NODES, step);
-    rig_upload(on_gpu[0], inputs[self->rank], sizeof(tensor), stream);
-    rig_upload(on_gpu[1], residual, sizeof(tensor), stream);
-    rig_upload(on_gpu[2], weight, sizeof(tensor), stream);
+    gpu_upload(on_gpu[0], inputs[self->rank], sizeof(tensor), stream);
+    gpu_upload(on_gpu[1], residual, sizeof(tensor), stream);
+    gpu_upload(on_gpu[2], weight, sizeof(tensor), stream);
     if (graph) {
-      RIG_CU(GraphLaunch, graph, stream);
+      CU_CHECK(GraphLaunch, graph, stream);
     } else {
-      RIG_OK(allsum_all_reduce_norm(comm, &args, &norm, stream));
+      ALLSUM_CHECK(allsum_all_reduce_norm(comm, &args, &norm, stream));
     }
     right &= matches(args.output, expected_output, stream);
     right &= matches(norm.residual_out, expected_residual, stream);
-    RIG_OK(allsum_comm_status(comm, NULL));
+    ALLSUM_CHECK(allsum_comm_status(comm, NULL));
     if (graph) continue;
-    rig_begin_capture(stream);
-    RIG_OK(allsum_all_reduce_norm(comm, &args, &norm, stream));
-    graph = rig_end_capture(stream);
+    gpu_begin_capture(stream);
+    ALLSUM_CHECK(allsum_all_reduce_norm(comm, &args, &norm, stream));
+    graph = gpu_end_capture(stream);
   }
-  RIG_CU(GraphExecDestroy, graph);  // NCCL waits for that before it destroys its communicator
-  rig_free(on_gpu);
+  CU_CHECK(GraphExecDestroy, graph);  // NCCL waits for that before it destroys its communicator
+  gpu_free(on_gpu);
   return right;
 }
 
-static int run_rank(rig_rank *self, void *unused) {
+static int run_rank(job_rank *self, void *unused) {
   (void)unused;
   int node_size = self->size / NODES;
-  ncclComm_t nccl = rig_nccl_comm_across(self, node_size);
+  ncclComm_t nccl = nccl_new_comm_across(self, node_size);
 
   // On real nodes one path serves all, and the default config too.
   char path[64];
   (void)snprintf(path, sizeof path, "/tmp/allsum-%d-node-%d", (int)getppid(),
                  self->rank / node_size);
   allsum_config config = ALLSUM_CONFIG_INIT;
-  config.max_blocks = rig_sm_share(self);  // a node does not know that the other shares its GPU
+  config.max_blocks = job_sm_share(self);  // a node does not know that the other shares its GPU
   allsum_comm *comm = NULL;
-  RIG_OK(allsum_comm_init_path(&comm, self->rank % node_size, node_size, path, &config));
-  RIG_OK(allsum_comm_join_nodes(comm, NODES, sum_nodes_with_nccl, nccl));
+  ALLSUM_CHECK(allsum_comm_init_path(&comm, self->rank % node_size, node_size, path, &config));
+  ALLSUM_CHECK(allsum_comm_join_nodes(comm, NODES, sum_nodes_with_nccl, nccl));
 
   bool right = run_and_check(self, comm);
   if (!right) (void)fprintf(stderr, "Rank %d differs from the CPU reference.\n", self->rank);
-  RIG_OK(allsum_comm_destroy(comm));
-  RIG_NCCL(CommDestroy, nccl);
+  ALLSUM_CHECK(allsum_comm_destroy(comm));
+  NCCL_CHECK(CommDestroy, nccl);
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool run_nodes(int node_size) {
-  bool right = rig_run_ranks(NODES * node_size, run_rank, NULL, DEADLINE_S, NULL) == 0;
+  bool right = job_run_ranks(NODES * node_size, run_rank, NULL, DEADLINE_S, NULL) == 0;
   printf("%d nodes x %d: %s\n", NODES, node_size,
          right ? "every rank matches the CPU reference bit for bit." : "FAILED");
   return right;
 }
 
 int main(int argc, char **argv) {
-  int node_size = rig_parse_ranks_option(argc, argv, usage);
+  int node_size = options_parse_ranks_only(argc, argv, usage);
   if (NODES * node_size > ALLSUM_MAX_RANKS) {
-    rig_refuse("--ranks is %d, but a node has at most %d here", node_size,
-               ALLSUM_MAX_RANKS / NODES);
+    options_refuse("--ranks is %d, but a node has at most %d here", node_size,
+                   ALLSUM_MAX_RANKS / NODES);
   }
-  int gpus = rig_count_gpus();
+  int gpus = job_count_gpus();
   if (gpus == 0) {
     (void)fputs("Found no GPU.\n", stderr);
     return EXIT_FAILURE;
   }
-  if (NODES * (node_size ? node_size : 2) > gpus) rig_restart_under_mps(argc, argv);
+  if (NODES * (node_size ? node_size : 2) > gpus) program_restart_under_mps(argc, argv);
   bool right = node_size ? run_nodes(node_size) : run_nodes(2) && run_nodes(1);
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

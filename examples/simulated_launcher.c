@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "csrc/comm/text.h"
-#include "tools/rig/backend.h"
+#include "csrc/base/text.h"
+#include "support/launcher/backend.h"
 
 enum { RANKS = 3, DEADLINE_S = 60 };
 
@@ -29,7 +29,7 @@ int launcher_main(int argc, char **argv) {
   int results[RANKS];
   argument_count = argc;
   unsetenv("CUDA_VISIBLE_DEVICES");  // it speaks of real GPUs
-  rig_run_processes(RANKS, run_rank, argv, DEADLINE_S, results);
+  job_run_processes(RANKS, run_rank, argv, DEADLINE_S, results);
   for (int rank = 0; rank < RANKS; rank++) {
     if (results[rank] != 0) return EXIT_FAILURE;
   }

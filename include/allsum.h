@@ -88,7 +88,7 @@ typedef struct allsum_config {
 /* Gathers `bytes` from each rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*allsum_all_gather_fn)(void *user, const void *mine, void *all, size_t bytes);
 
-/* The three ways in are collective and blocking, and succeed or fail on all ranks together.
+/* The three init calls are collective and blocking, and succeed or fail on all ranks together.
  * `config` may be NULL. The caller owns the result and passes it to allsum_comm_destroy. */
 
 /* Ranks meet through `all_gather`, which is called only during this call, on this thread. */

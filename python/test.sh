@@ -10,9 +10,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 read -ra options <<<"${ALLSUM_BAZEL_OPTIONS:-}"
-./bazelw build --noshow_progress "${options[@]}" //tests/sim/real_time:liballsum_sim.so \
+./bazelw build --noshow_progress "${options[@]}" //sim/real_time:liballsum_sim.so \
   //python:driver_stub
-cp -r bazel-bin/tests/sim/real_time/liballsum_sim.so bazel-bin/python/stubs "$work"
+cp -r bazel-bin/sim/real_time/liballsum_sim.so bazel-bin/python/stubs "$work"
 "$python" -m pip install --quiet --no-deps --no-build-isolation --target "$work/site" .
 
 tests=$PWD/python/tests

@@ -6,35 +6,13 @@ package(default_testonly = True)
 # The tests that run on both back ends.
 cc_library(
     name = "suite",
-    srcs = [
-        "arguments_test.c",
-        "collectives_failure_test.c",
-        "collectives_ordering_test.c",
-        "collectives_test.c",
-        "compression_test.c",
-        "failure_test.c",
-        "fusion_arguments_test.c",
-        "fusion_failure_test.c",
-        "fusions_test.c",
-        "init_test.c",
-        "lifetime_test.c",
-        "matching_test.c",
-        "matrix_test.c",
-        "moe_test.c",
-        "neighbours_test.c",
-        "nodes_test.c",
-        "numerics_test.c",
-        "ordering_test.c",
-        "quant_test.c",
-        "quant_values_test.c",
-        "released/allsum_0_1.h",
-        "released/caller_test.c",
-        "rendezvous_test.c",
-        "sequences_test.c",
-        "shapes_test.c",
-        "sharded_test.c",
-        "transport_test.c",
-    ],
+    srcs = glob([
+        "collectives/*",
+        "comm/*",
+        "failure/*",
+        "fusions/*",
+        "released/*",
+    ]),
     deps = [
         "//tests/harness",
         "//tests/harness:probes_h",
@@ -43,22 +21,10 @@ cc_library(
     alwayslink = True,
 )
 
-cc_library(
-    name = "variants",
-    srcs = ["variants.c"],
-    hdrs = ["variants.h"],
-    deps = ["//tests/harness"],
-)
-
 cc_test(
     name = "sim_test",
     size = "large",
-    srcs = [
-        "footprint_test.c",
-        "fusion_links_test.c",
-        "kernel_choice_test.c",
-        "machines_test.c",
-    ],
+    srcs = glob(["sim/*.c"]),
     linkopts = ["-Wl,--wrap=allsum_version"],
     shard_count = 2,
     tags = [
@@ -67,25 +33,17 @@ cc_test(
     ],
     deps = [
         ":suite",
-        ":variants",
         "//tests/harness:sim",
     ],
 )
 
 cc_binary(
     name = "gpu_suite",
-    srcs = [
-        "cublas_test.c",
-        "device_test.c",
-        "nccl_test.c",
-        "variants_test.c",
-        "whole_sms_test.c",
-    ],
+    srcs = glob(["gpu/*"]),
     deps = [
         ":suite",
-        ":variants",
+        "//support/launcher:nccl",
         "//tests/harness:gpu",
-        "//tools/rig:nccl",
     ],
 )
 
@@ -103,15 +61,10 @@ sh_test(
 cc_test(
     name = "host_test",
     size = "small",
-    srcs = [
-        "fusion_reference_test.c",
-        "plan_test.c",
-        "reference_test.c",
-        "settings_test.c",
-    ],
+    srcs = glob(["unit/*"]),
     tags = ["sanitize"],
     deps = [
+        "//sim",
         "//tests/harness",
-        "//tests/sim",
     ],
 )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the constants of csrc/comm/link_model.c to all-reduce timings, and prints the fit's error.
+"""Fits the constants of csrc/tuning/link_model.c to all-reduce timings, and prints the fit's error.
 
 The CSV has the columns gpu,stack,tp,bytes,us. The built-in constants come from the timings that
 NVIDIA publishes in ai-dynamo/aiconfigurator, at commit 095f58a51.

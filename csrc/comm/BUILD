@@ -1,25 +1,14 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-package(default_visibility = ["//visibility:public"])
-
-cc_library(
-    name = "text",
-    srcs = ["text.c"],
-    hdrs = ["text.h"],
-)
-
-# All host logic. A program also links a driver and the kernel images.
+# The communicator, from init to destroy.
 cc_library(
     name = "comm",
-    srcs = glob(
-        ["*.c"],
-        exclude = ["text.c"],
-    ),
+    srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     local_defines = ["_GNU_SOURCE"],
-    deps = [
-        ":text",
-        "//csrc/ipc",
-        "//csrc/kernels:layout",
+    visibility = [
+        "//csrc/call:__pkg__",
+        "//tests:__subpackages__",
     ],
+    deps = ["//csrc/plan"],
 )

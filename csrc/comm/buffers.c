@@ -2,13 +2,13 @@
 
 #include "csrc/comm/registry.h"
 
-#define MOST_BUFFER_BYTES ((size_t)1 << 48)
+#define MAX_BUFFER_BYTES ((size_t)1 << 48)
 
 static allsum_status check_request(allsum_communicator *comm, size_t bytes, void **buffer,
                                    bool *pushed) {
   ALLSUM_TRY(allsum_device_enter(&comm->device, pushed));
   if (!buffer) return ALLSUM_REFUSE("buffer is NULL");
-  if (bytes > 0 && bytes <= MOST_BUFFER_BYTES) return allsum_comm_check(comm, NULL);
+  if (bytes > 0 && bytes <= MAX_BUFFER_BYTES) return allsum_comm_check(comm, NULL);
   return ALLSUM_REFUSE("bytes is %zu, outside 1 to 2^48", bytes);
 }
 
@@ -23,14 +23,14 @@ allsum_status allsum_mem_alloc(allsum_comm *handle, size_t bytes, void **buffer)
                                : ALLSUM_FAIL_OS("cannot allocate host memory");
   allsum_peer_memory memory = {
       .bytes = bytes, .number = ++comm->buffers_made, .is_private = comm->workspace.is_on_host};
-  comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
-  status = allsum_peer_memory_alloc(&memory, &comm->board, &comm->device, status);
+  comm->segment.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
+  status = allsum_peer_memory_alloc(&memory, &comm->segment, &comm->device, status);
   if (status == ALLSUM_OK && entry && buffer) {
     *entry = (allsum_buffer){.next = comm->buffers, .memory = memory};
     comm->buffers = entry;
     *buffer = memory.on[comm->rank];
   } else {
-    allsum_peer_memory_free(&memory, &comm->board, &comm->device);
+    allsum_peer_memory_free(&memory, &comm->segment, &comm->device);
     free(entry);
   }
   allsum_context_leave(pushed);

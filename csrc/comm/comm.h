@@ -5,14 +5,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "csrc/base/error.h"
 #include "csrc/comm/buffers.h"
 #include "csrc/comm/footprint.h"
+#include "csrc/comm/kernel_loader.h"
 #include "csrc/comm/nodes.h"
 #include "csrc/comm/order.h"
-#include "csrc/comm/plan.h"
 #include "csrc/comm/settings.h"
-#include "csrc/ipc/error.h"
 #include "csrc/ipc/local_state.h"
+#include "csrc/plan/plan.h"
 
 typedef enum {
   ALLSUM_OPEN,
@@ -39,9 +40,9 @@ typedef struct allsum_communicator {
   int ranks_per_gpu;
   bool has_multicast;   // on any rank
   bool shares_process;  // with another rank
-  allsum_terms terms;
+  allsum_comm_params params;
   allsum_footprint footprint;
-  allsum_board board;
+  allsum_segment segment;
   allsum_device device;
   allsum_kernels kernels;
   allsum_workspace workspace;
@@ -70,7 +71,7 @@ typedef struct allsum_communicator {
 
 // ---- set_up.c -----------------------------------------------------------------------------------
 
-// Collective: takes a communicator whose board is open through the rest of init. `status` is the
+// Collective: takes a communicator whose segment is open through the rest of init. `status` is the
 // result of reading its settings.
 allsum_status allsum_comm_set_up(allsum_communicator *comm, allsum_status status);
 
@@ -78,6 +79,9 @@ allsum_status allsum_comm_set_up(allsum_communicator *comm, allsum_status status
 
 // Frees an unregistered communicator at any stage of init. None of its kernels may be running.
 void allsum_comm_free(allsum_communicator *comm);
+
+// Frees the graph of the latest long call, with the context current.
+void allsum_free_long_call(allsum_communicator *comm);
 
 // Frees whatever has been destroyed or freed, and can no longer be reached. That waits for the
 // device, so only blocking calls do it.

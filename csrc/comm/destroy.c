@@ -1,9 +1,8 @@
 // The end of a communicator. Destroy ends its use, and its memory goes once nothing can reach it.
 #include <stdlib.h>
 
-#include "csrc/comm/long_call.h"
 #include "csrc/comm/registry.h"
-#include "csrc/ipc/parking.h"
+#include "csrc/ipc/deferred_free.h"
 
 // ---- Freeing ------------------------------------------------------------------------------------
 
@@ -16,8 +15,15 @@ static void forget_context(allsum_communicator *comm) {
   allsum_workspace_forget(&comm->workspace);
   allsum_local_state_forget(&comm->local);
   allsum_order_prune(&comm->order, 0);
-  comm->order.captures = NULL;  // CUDA may yet write to the followed ones, which therefore stay
+  comm->order.captures = NULL;  // CUDA may yet write to the tracked ones, which therefore stay
   comm->stream = NULL;
+  comm->long_call = NULL;
+  comm->long_call_done = NULL;
+}
+
+void allsum_free_long_call(allsum_communicator *comm) {
+  if (comm->long_call) allsum_cu.GraphExecDestroy(comm->long_call);
+  if (comm->long_call_done) allsum_cu.EventDestroy(comm->long_call_done);
   comm->long_call = NULL;
   comm->long_call_done = NULL;
 }
@@ -31,7 +37,7 @@ static void free_buffers(allsum_communicator *comm) {
     allsum_buffer *buffer = *link;
     if (buffer->is_freed && !(in_graphs & allsum_buffer_bit(&buffer->memory))) {
       *link = buffer->next;
-      allsum_peer_memory_free(&buffer->memory, &comm->board, &comm->device);
+      allsum_peer_memory_free(&buffer->memory, &comm->segment, &comm->device);
       free(buffer);
     } else {
       link = &buffer->next;
@@ -58,13 +64,13 @@ static bool free_unreachable(allsum_communicator *comm) {
   bool is_destroyed = comm->phase == ALLSUM_DESTROYED;
   if (is_destroyed && comm->local) {
     comm->local->is_in_graphs |= comm->order.has_captured;
-    allsum_local_state_give_back(&comm->local, comm->first_successor, comm->stream);
+    allsum_local_state_release(&comm->local, comm->first_successor, comm->stream);
   }
   allsum_order_prune(&comm->order, is_destroyed ? 0 : INT_MAX);
   free_buffers(comm);
   bool is_unused = is_destroyed && !comm->local && !comm->order.captures;
   if (is_unused) {
-    allsum_workspace_close(&comm->workspace, &comm->board, &comm->device);
+    allsum_workspace_close(&comm->workspace, &comm->segment, &comm->device);
     if (comm->stream) allsum_cu.StreamDestroy(comm->stream);
     comm->stream = NULL;
     allsum_free_long_call(comm);
@@ -75,7 +81,7 @@ static bool free_unreachable(allsum_communicator *comm) {
 
 static void free_host_part(allsum_communicator *comm) {
   allsum_device_close(&comm->device);
-  allsum_board_close(&comm->board);
+  allsum_segment_close(&comm->segment);
   pthread_mutex_destroy(&comm->lock);
   free(comm);
 }
@@ -96,13 +102,13 @@ void allsum_reclaim(void) {
       allsum_release(comm);
     }
   }
-  allsum_reap_parked();
+  allsum_run_deferred_frees();
 }
 
 void allsum_comm_free(allsum_communicator *comm) {
   if (!comm) return;
   allsum_watchdog_stop(comm);
-  allsum_footprint_give_up(&comm->footprint);
+  allsum_footprint_release(&comm->footprint);
   comm->phase = ALLSUM_DESTROYED;
   free_unreachable(comm);
   free_host_part(comm);
@@ -124,19 +130,19 @@ static allsum_status unreported_failure(allsum_communicator *comm) {
   allsum_find_outdated_replays();
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   allsum_status status = allsum_comm_check(comm, &failure);
-  bool lost_call = allsum_board_record(&comm->board, comm->rank)->status != ALLSUM_OK;
+  bool lost_call = allsum_segment_record(&comm->segment, comm->rank)->status != ALLSUM_OK;
   bool is_shutdown = status == ALLSUM_ERROR_ABORTED && (failure.rank == comm->rank || !lost_call);
   return is_shutdown ? ALLSUM_OK : status;
 }
 
 // A peer fails only if it lacks this rank's header, so one that is finishing the last call may.
 static void leave(allsum_communicator *comm) {
-  for (int rank = 0; rank < comm->terms.ranks; rank++) {
-    allsum_board_raise_alarm(&comm->board, rank,
-                             rank == comm->rank ? ALLSUM_ALARM_ABORT : 1U << comm->rank);
+  for (int rank = 0; rank < comm->params.ranks; rank++) {
+    allsum_segment_raise_alarm(&comm->segment, rank,
+                               rank == comm->rank ? ALLSUM_ALARM_ABORT : 1U << comm->rank);
   }
-  allsum_board_leave(&comm->board);
-  allsum_footprint_give_up(&comm->footprint);
+  allsum_segment_leave(&comm->segment);
+  allsum_footprint_release(&comm->footprint);
   for (allsum_buffer *buffer = comm->buffers; buffer; buffer = buffer->next) {
     buffer->is_freed |= !buffer->is_kept;
   }

@@ -2,18 +2,16 @@
 
 #include <pthread.h>
 
+#include "csrc/base/arithmetic.h"
 #include "csrc/ipc/agree.h"
 
 enum {
-  MOST_DEFAULT_BLOCKS = 32,
-  MOST_GATED = 7,  // so that eight communicators fit on a GPU at once
+  MAX_DEFAULT_BLOCKS = 32,
+  MAX_GATED = 7,  // so that eight communicators fit on a GPU at once
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allsum_footprint *reservations;
-
-static int least(int a, int b) { return a < b ? a : b; }
-static int most_of(int a, int b) { return a > b ? a : b; }
 
 int allsum_count_ranks_per_gpu(const allsum_capacity *all, int ranks) {
   int most = 0;
@@ -22,7 +20,7 @@ int allsum_count_ranks_per_gpu(const allsum_capacity *all, int ranks) {
     for (int other = 0; other < ranks; other++) {
       sharers += allsum_is_same_gpu(&all[rank].gpu, &all[other].gpu);
     }
-    most = most_of(most, sharers);
+    most = MAX(most, sharers);
   }
   return most;
 }
@@ -30,17 +28,17 @@ int allsum_count_ranks_per_gpu(const allsum_capacity *all, int ranks) {
 // ---- The blocks of a launch ---------------------------------------------------------------------
 
 // Where ranks share a GPU, all but the late one wait on it.
-static int waiting_ranks(int sharers) { return most_of(sharers - 1, 1); }
+static int waiting_ranks(int sharers) { return MAX(sharers - 1, 1); }
 
 // With a GPU for each rank, there is room for two such communicators.
 static int ungated_blocks(const allsum_capacity *rank, int sharers) {
-  return rank->sms / 2 / most_of(waiting_ranks(sharers), 2);
+  return rank->sms / 2 / MAX(waiting_ranks(sharers), 2);
 }
 
 // Gated launches divide what the others leave when all their ranks have arrived.
 static int gated_blocks(const allsum_capacity *rank, int sharers) {
   int left = rank->resident_blocks[0] - rank->sms / 2 * sharers / waiting_ranks(sharers);
-  return left / MOST_GATED / sharers;
+  return left / MAX_GATED / sharers;
 }
 
 static void count_blocks(const allsum_capacity *all, int ranks, int most, bool is_gated,
@@ -48,16 +46,16 @@ static void count_blocks(const allsum_capacity *all, int ranks, int most, bool i
   int sharers = allsum_count_ranks_per_gpu(all, ranks);
   for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) blocks[size] = most;
   for (const allsum_capacity *rank = all; rank < all + ranks; rank++) {
-    int wanted = least(MOST_DEFAULT_BLOCKS, ungated_blocks(rank, sharers));
-    if (is_gated) wanted = least(wanted, gated_blocks(rank, sharers));
+    int wanted = MIN(MAX_DEFAULT_BLOCKS, ungated_blocks(rank, sharers));
+    if (is_gated) wanted = MIN(wanted, gated_blocks(rank, sharers));
     if (ranks == 1) wanted = most;  // it waits for nobody
     if (rank->max_blocks) wanted = rank->max_blocks;
     // Whatever is asked for, a launch leaves room for the next one under PDL.
     for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) {
-      blocks[size] = least(blocks[size], least(wanted, rank->resident_blocks[size] / 2 / sharers));
+      blocks[size] = MIN(blocks[size], MIN(wanted, rank->resident_blocks[size] / 2 / sharers));
     }
   }
-  blocks[0] = most_of(blocks[0], 1);
+  blocks[0] = MAX(blocks[0], 1);
 }
 
 // ---- Reservations -------------------------------------------------------------------------------
@@ -88,7 +86,7 @@ void allsum_footprint_ask_for_early_trigger(allsum_footprint *footprint) {
   pthread_mutex_unlock(&lock);
 }
 
-void allsum_footprint_give_up(allsum_footprint *footprint) {
+void allsum_footprint_release(allsum_footprint *footprint) {
   pthread_mutex_lock(&lock);
   allsum_footprint **link = &reservations;
   while (*link && *link != footprint) link = &(*link)->next;
@@ -107,29 +105,29 @@ static bool reserves(const allsum_capacity *all, int rank) {
   return true;
 }
 
-static allsum_status agree_on_reservations(allsum_footprint *footprint, allsum_board *board) {
+static allsum_status agree_on_reservations(allsum_footprint *footprint, allsum_segment *segment) {
   bool is_gated[ALLSUM_MAX_RANKS];
-  ALLSUM_TRY(allsum_agree(board, ALLSUM_OK, &footprint->is_gated, is_gated, sizeof *is_gated));
-  for (int rank = 0; rank < board->size; rank++) footprint->is_gated |= is_gated[rank];
-  if (footprint->is_gated) allsum_footprint_give_up(footprint);
+  ALLSUM_TRY(allsum_agree(segment, ALLSUM_OK, &footprint->is_gated, is_gated, sizeof *is_gated));
+  for (int rank = 0; rank < segment->size; rank++) footprint->is_gated |= is_gated[rank];
+  if (footprint->is_gated) allsum_footprint_release(footprint);
   return ALLSUM_OK;
 }
 
-allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_board *board,
+allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_segment *segment,
                                      const allsum_capacity *all, int most,
                                      int blocks[ALLSUM_CLUSTER_SIZES]) {
-  int sharers = allsum_count_ranks_per_gpu(all, board->size);
-  for (int rank = 0; rank < board->size; rank++) {
+  int sharers = allsum_count_ranks_per_gpu(all, segment->size);
+  for (int rank = 0; rank < segment->size; rank++) {
     if (all[rank].resident_blocks[0] >= sharers) continue;
     return ALLSUM_FAIL(ALLSUM_ERROR_UNSUPPORTED,
                        "%d ranks share the GPU of rank %d, which holds only %d blocks", sharers,
                        rank, all[rank].resident_blocks[0]);
   }
-  *footprint = (allsum_footprint){.may_trigger_early = board->size == 1};
-  count_blocks(all, board->size, most, false, blocks);
-  int sms = reserves(all, board->rank) ? blocks[0] * waiting_ranks(sharers) : 0;
-  if (board->size > 1) reserve(footprint, &all[board->rank], sms);
-  ALLSUM_TRY(agree_on_reservations(footprint, board));
-  count_blocks(all, board->size, most, footprint->is_gated, blocks);
+  *footprint = (allsum_footprint){.may_trigger_early = segment->size == 1};
+  count_blocks(all, segment->size, most, false, blocks);
+  int sms = reserves(all, segment->rank) ? blocks[0] * waiting_ranks(sharers) : 0;
+  if (segment->size > 1) reserve(footprint, &all[segment->rank], sms);
+  ALLSUM_TRY(agree_on_reservations(footprint, segment));
+  count_blocks(all, segment->size, most, footprint->is_gated, blocks);
   return ALLSUM_OK;
 }

@@ -9,8 +9,9 @@
 #ifndef ALLSUM_COMM_FOOTPRINT_H
 #define ALLSUM_COMM_FOOTPRINT_H
 
-#include "csrc/comm/kernels.h"
-#include "csrc/ipc/board.h"
+#include "csrc/ipc/device.h"
+#include "csrc/ipc/shared_segment.h"
+#include "csrc/plan/variants.h"
 
 // What a rank tells the others at init.
 typedef struct {
@@ -32,9 +33,9 @@ typedef struct allsum_footprint {
 // How many ranks share the fullest GPU.
 int allsum_count_ranks_per_gpu(const allsum_capacity *all, int ranks);
 
-// Collective. Fills in allsum_terms' `blocks`, with no more than `most`. Give up the footprint even
-// if this fails.
-allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_board *board,
+// Collective. Fills in allsum_comm_params' `blocks`, with no more than `most`. Release the
+// footprint even if this fails.
+allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_segment *segment,
                                      const allsum_capacity *all, int most,
                                      int blocks[ALLSUM_CLUSTER_SIZES]);
 
@@ -42,6 +43,6 @@ allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_board *
 // keep the other off one rank's GPU. Sets `may_trigger_early` for the first on a GPU that asks.
 void allsum_footprint_ask_for_early_trigger(allsum_footprint *footprint);
 
-void allsum_footprint_give_up(allsum_footprint *footprint);
+void allsum_footprint_release(allsum_footprint *footprint);
 
 #endif  // ALLSUM_COMM_FOOTPRINT_H

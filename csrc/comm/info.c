@@ -1,29 +1,29 @@
-// What a communicator says about itself.
+// allsum_comm_info, and the debug log.
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "csrc/base/public_structs.h"
 #include "csrc/comm/registry.h"
-#include "csrc/comm/structs.h"
 
 static allsum_info info_of(const allsum_communicator *comm) {
   return (allsum_info){
       .struct_size = sizeof(allsum_info),
       .rank = comm->rank,
-      .size = comm->terms.ranks,
+      .size = comm->params.ranks,
       .device = comm->device.handle,
       .numa_node = comm->device.numa_node,
       .ranks_per_gpu = comm->ranks_per_gpu,
-      .max_blocks = comm->terms.blocks[0],
+      .max_blocks = comm->params.blocks[0],
       .workspace_bytes = comm->workspace.memory.bytes,
-      .tuning = comm->terms.tuning.source,
+      .tuning = comm->params.tuning.source,
       .calls = comm->calls,
       .one_shot = comm->launches[0],
       .two_shot = comm->launches[1],
       .transport = comm->workspace.is_on_host ? ALLSUM_TRANSPORT_HOST : ALLSUM_TRANSPORT_PEER,
       .nodes = comm->nodes.count,
       .why_on_host = comm->why_on_host,
-      .serve_up_to = comm->terms.tuning.serving.up_to_bytes,
-      .why_up_to = comm->terms.tuning.serving.reason};
+      .serve_up_to = comm->params.tuning.serving.up_to_bytes,
+      .why_up_to = comm->params.tuning.serving.reason};
 }
 
 allsum_status allsum_comm_info(const allsum_comm *handle, allsum_info *info) {
@@ -43,5 +43,5 @@ void allsum_log(const allsum_communicator *comm, const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(line, sizeof line, format, arguments);
   va_end(arguments);
-  (void)fprintf(stderr, "allsum rank %d of %d: %s\n", comm->rank, comm->terms.ranks, line);
+  (void)fprintf(stderr, "allsum rank %d of %d: %s\n", comm->rank, comm->params.ranks, line);
 }

@@ -1,11 +1,12 @@
-// The three ways in. Each opens the board, and allsum_comm_set_up does the rest.
+// The three ways to make a communicator. Each opens the shared segment, and allsum_comm_set_up does
+// the rest.
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "csrc/comm/registry.h"
 #include "csrc/ipc/rendezvous.h"
 
-static allsum_status check_seat(int rank, int size) {
+static allsum_status check_rank(int rank, int size) {
   if (size < 1 || size > ALLSUM_MAX_RANKS) {
     return ALLSUM_REFUSE("size is %d, outside 1 to %d", size, ALLSUM_MAX_RANKS);
   }
@@ -15,17 +16,17 @@ static allsum_status check_seat(int rank, int size) {
 
 static allsum_status new_comm(allsum_communicator **made, int rank, int size,
                               const allsum_config *config) {
-  ALLSUM_TRY(check_seat(rank, size));
+  ALLSUM_TRY(check_rank(rank, size));
   allsum_reclaim();
   allsum_communicator *comm = *made = calloc(1, sizeof *comm);
   if (!comm) return ALLSUM_FAIL_OS("cannot allocate a communicator");
   comm->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
   comm->rank = rank;
-  comm->terms.ranks = size;
+  comm->params.ranks = size;
   comm->nodes.count = 1;
-  // A bad setting must not keep this rank from meeting the others; finish reads them again.
+  // A bad setting must not keep this rank from the rendezvous; finish_init reads them again.
   (void)allsum_read_settings(&comm->settings, config);
-  comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
+  comm->segment.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
   return ALLSUM_OK;
 }
 
@@ -35,10 +36,10 @@ static allsum_comm *register_or_free(allsum_communicator *comm, allsum_status st
   return NULL;
 }
 
-static allsum_status finish(allsum_comm **handle, allsum_communicator *comm, allsum_status met,
-                            const allsum_config *config) {
-  allsum_status status = met;
-  if (met == ALLSUM_OK) {
+static allsum_status finish_init(allsum_comm **handle, allsum_communicator *comm,
+                                 allsum_status rendezvous, const allsum_config *config) {
+  allsum_status status = rendezvous;
+  if (rendezvous == ALLSUM_OK) {
     status = allsum_comm_set_up(comm, allsum_read_settings(&comm->settings, config));
   }
   *handle = register_or_free(comm, status);
@@ -53,8 +54,9 @@ allsum_status allsum_comm_init(allsum_comm **handle, int rank, int size,
   if (!all_gather) return ALLSUM_REFUSE("all_gather is NULL");
   allsum_communicator *comm = NULL;
   ALLSUM_TRY(new_comm(&comm, rank, size, config));
-  return finish(handle, comm, allsum_meet_by_callback(&comm->board, rank, size, all_gather, user),
-                config);
+  return finish_init(handle, comm,
+                     allsum_rendezvous_by_callback(&comm->segment, rank, size, all_gather, user),
+                     config);
 }
 
 allsum_status allsum_comm_init_path(allsum_comm **handle, int rank, int size, const char *path,
@@ -69,7 +71,8 @@ allsum_status allsum_comm_init_path(allsum_comm **handle, int rank, int size, co
   allsum_communicator *comm = NULL;
   ALLSUM_TRY(new_comm(&comm, rank, size, config));
   uint64_t job = comm->settings.job ^ launcher_job;
-  return finish(handle, comm, allsum_meet_by_path(&comm->board, rank, size, path, job), config);
+  return finish_init(handle, comm, allsum_rendezvous_by_path(&comm->segment, rank, size, path, job),
+                     config);
 }
 
 // ---- All ranks in one process: each gets a thread for the length of init ------------------------
@@ -79,8 +82,8 @@ static void *set_up_peer(void *comm) {
   return NULL;
 }
 
-static allsum_status seat_all(allsum_communicator **comms, int size, const int *devices,
-                              const allsum_config *config) {
+static allsum_status create_all(allsum_communicator **comms, int size, const int *devices,
+                                const allsum_config *config) {
   for (int rank = 0; rank < size; rank++) {
     ALLSUM_TRY(new_comm(&comms[rank], rank, size, config));
     allsum_communicator *comm = comms[rank];
@@ -89,10 +92,10 @@ static allsum_status seat_all(allsum_communicator **comms, int size, const int *
     if (comm->settings.device < 0) {
       return ALLSUM_REFUSE("devices[%d] is %d, which is no device", rank, comm->settings.device);
     }
-    ALLSUM_TRY(rank == 0 ? allsum_board_create(&comm->board, size)
-                         : allsum_board_join(&comm->board, comms[0]->board.name, rank));
+    ALLSUM_TRY(rank == 0 ? allsum_segment_create(&comm->segment, size)
+                         : allsum_segment_join(&comm->segment, comms[0]->segment.name, rank));
   }
-  allsum_board_unlink(&comms[0]->board);
+  allsum_segment_unlink(&comms[0]->segment);
   return ALLSUM_OK;
 }
 
@@ -105,7 +108,7 @@ static allsum_status set_up_all(allsum_communicator **comms, int size) {
   }
   allsum_status status = ALLSUM_OK;
   if (started < size) {
-    allsum_board_give_up(&comms[0]->board, ALLSUM_ERROR_SYSTEM, started);
+    allsum_segment_fail_round(&comms[0]->segment, ALLSUM_ERROR_SYSTEM, started);
     status = ALLSUM_FAIL(ALLSUM_ERROR_SYSTEM, "cannot start a thread for rank %d", started);
   } else {
     status = allsum_comm_set_up(comms[0], ALLSUM_OK);
@@ -117,9 +120,9 @@ static allsum_status set_up_all(allsum_communicator **comms, int size) {
 allsum_status allsum_comm_init_all(allsum_comm **handles, int size, const int *devices,
                                    const allsum_config *config) {
   if (!handles) return ALLSUM_REFUSE("comms is NULL");
-  ALLSUM_TRY(check_seat(0, size));
+  ALLSUM_TRY(check_rank(0, size));
   allsum_communicator *comms[ALLSUM_MAX_RANKS] = {0};
-  allsum_status status = seat_all(comms, size, devices, config);
+  allsum_status status = create_all(comms, size, devices, config);
   if (status == ALLSUM_OK) status = set_up_all(comms, size);
   for (int rank = 0; rank < size; rank++) handles[rank] = register_or_free(comms[rank], status);
   return status;

@@ -1,16 +1,16 @@
 #include "csrc/comm/nodes.h"
 
+#include "csrc/base/hash.h"
 #include "csrc/comm/registry.h"
 #include "csrc/ipc/agree.h"
-#include "csrc/ipc/hash.h"
 
-enum { MOST_NODES = 1 << 16, DIGEST_BITS = 64 };
+enum { MAX_NODES = 1 << 16, DIGEST_BITS = 64 };
 
 // The nodes can only add, so they vote on each bit of a digest of what shapes a shard.
 typedef struct {
   float voters;
   float bits[DIGEST_BITS];
-} ballot;
+} node_votes;
 
 allsum_status allsum_sum_nodes(const allsum_nodes *nodes, void *shard, size_t count,
                                allsum_dtype dtype, allsum_stream stream) {
@@ -21,24 +21,24 @@ allsum_status allsum_sum_nodes(const allsum_nodes *nodes, void *shard, size_t co
 
 static allsum_status check_request(allsum_communicator *comm, const allsum_nodes *nodes) {
   if (!nodes->sum) return ALLSUM_REFUSE("sum_nodes is NULL");
-  if (nodes->count < 1 || nodes->count > MOST_NODES) {
-    return ALLSUM_REFUSE("nodes is %d, outside 1 to %d", nodes->count, MOST_NODES);
+  if (nodes->count < 1 || nodes->count > MAX_NODES) {
+    return ALLSUM_REFUSE("nodes is %d, outside 1 to %d", nodes->count, MAX_NODES);
   }
   if (comm->nodes.sum) return ALLSUM_REFUSE("the communicator has joined its nodes already");
   return allsum_comm_check(comm, NULL);
 }
 
-// The ballot lies behind the status record, which both the host and the GPU can address.
+// The votes lie behind the status record, which both the host and the GPU can address.
 static allsum_status add_ballots(const allsum_communicator *comm, const allsum_nodes *nodes,
                                  CUstream stream) {
   CUdeviceptr on_host = (CUdeviceptr)(comm->workspace.record + 1);
-  char *shard = (char *)comm->args.control + comm->terms.regions.copy_offset;
+  char *shard = (char *)comm->args.control + comm->params.regions.copy_offset;
   ALLSUM_TRY(allsum_driver_check(allsum_cu.CtxSynchronize(), "cuCtxSynchronize"));
-  ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, (CUdeviceptr)shard, on_host, sizeof(ballot), stream));
+  ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, (CUdeviceptr)shard, on_host, sizeof(node_votes), stream));
   ALLSUM_TRY(
-      allsum_sum_nodes(nodes, shard, sizeof(ballot) / sizeof(float), ALLSUM_FLOAT32, stream));
-  ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, on_host, (CUdeviceptr)shard, sizeof(ballot), stream));
-  // Every call takes a vote too, which starts from zero; see csrc/kernels/nodes.cuh.
+      allsum_sum_nodes(nodes, shard, sizeof(node_votes) / sizeof(float), ALLSUM_FLOAT32, stream));
+  ALLSUM_TRY(ALLSUM_CU(MemcpyDtoDAsync, on_host, (CUdeviceptr)shard, sizeof(node_votes), stream));
+  // Every call takes a vote too, which starts from zero; see csrc/kernels/exchange/nodes.cuh.
   uint32_t *skips = &comm->args.local->skips;
   ALLSUM_TRY(ALLSUM_CU(MemsetD8Async, (CUdeviceptr)skips, 0, sizeof *skips, stream));
   return ALLSUM_CU(MemsetD8Async, (CUdeviceptr)shard, 0, ALLSUM_SLICE_BYTES, stream);
@@ -46,8 +46,8 @@ static allsum_status add_ballots(const allsum_communicator *comm, const allsum_n
 
 static allsum_status compare_terms(const allsum_communicator *comm, const allsum_nodes *nodes) {
   uint64_t digest = allsum_hash(allsum_hash(0, ALLSUM_VERSION), comm->workspace.memory.bytes);
-  digest = allsum_hash(allsum_hash(digest, (uint64_t)comm->terms.ranks), (uint64_t)comm->rank);
-  ballot *votes = (ballot *)(comm->workspace.registered + 1);
+  digest = allsum_hash(allsum_hash(digest, (uint64_t)comm->params.ranks), (uint64_t)comm->rank);
+  node_votes *votes = (node_votes *)(comm->workspace.registered + 1);
   votes->voters = 1;
   for (int bit = 0; bit < DIGEST_BITS; bit++) votes->bits[bit] = (float)(digest >> bit & 1);
   allsum_status status = add_ballots(comm, nodes, comm->stream);
@@ -75,10 +75,10 @@ allsum_status allsum_comm_join_nodes(allsum_comm *handle, int nodes, allsum_sum_
   bool pushed = false;
   allsum_status status = allsum_device_enter(&comm->device, &pushed);
   if (status == ALLSUM_OK) status = check_request(comm, &joined);
-  comm->board.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
-  status = allsum_agree(&comm->board, status, NULL, NULL, 0);
+  comm->segment.deadline = allsum_deadline_in(comm->settings.init_timeout_ms);
+  status = allsum_agree(&comm->segment, status, NULL, NULL, 0);
   if (status == ALLSUM_OK) {
-    status = allsum_agree(&comm->board, compare_terms(comm, &joined), NULL, NULL, 0);
+    status = allsum_agree(&comm->segment, compare_terms(comm, &joined), NULL, NULL, 0);
   }
   allsum_context_leave(pushed);
   if (status == ALLSUM_OK) comm->nodes = joined;

@@ -1,4 +1,4 @@
-// The step between machines, which is the caller's.
+// The sum between machines, which the caller's callback makes.
 #ifndef ALLSUM_COMM_NODES_H
 #define ALLSUM_COMM_NODES_H
 

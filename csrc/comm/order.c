@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "csrc/ipc/error.h"
+#include "csrc/base/error.h"
 
 #define NO_CAPTURE UINT64_MAX  // as an id, so that the call after a failed one begins again
 
-enum { MOST_OPEN_CAPTURES = 64 };
+enum { MAX_OPEN_CAPTURES = 64 };
 
 typedef struct {
   CUstreamCaptureStatus status;
@@ -25,7 +25,7 @@ static allsum_status get_capture_info(CUstream stream, capture_info *info) {
 void allsum_order_prune(allsum_order *order, int recent) {
   for (allsum_capture **link = &order->captures; *link;) {
     allsum_capture *capture = *link;
-    if (capture->is_followed ? capture->is_gone : recent-- <= 0) {
+    if (capture->is_tracked ? capture->is_gone : recent-- <= 0) {
       *link = capture->next;
       free(capture);
     } else {
@@ -54,12 +54,12 @@ static allsum_status before_eager_call(allsum_order *order, CUstream stream) {
 // CUDA calls this on a thread of its own, which may make no CUDA call.
 static void note_graph_gone(void *capture) { ((allsum_capture *)capture)->is_gone = true; }
 
-allsum_status allsum_order_follow(allsum_capture *capture) {
-  if (capture->is_followed) return ALLSUM_OK;
+allsum_status allsum_order_track(allsum_capture *capture) {
+  if (capture->is_tracked) return ALLSUM_OK;
   CUuserObject object = NULL;
   ALLSUM_TRY(ALLSUM_CU(UserObjectCreate, &object, capture, note_graph_gone, 1,
                        CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
-  capture->is_followed = true;
+  capture->is_tracked = true;
   allsum_status status =
       ALLSUM_CU(GraphRetainUserObject, capture->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (status == ALLSUM_OK) return ALLSUM_OK;
@@ -70,7 +70,7 @@ allsum_status allsum_order_follow(allsum_capture *capture) {
 
 static allsum_status begin_capture(allsum_order *order, const capture_info *info,
                                    allsum_capture **begun) {
-  allsum_order_prune(order, MOST_OPEN_CAPTURES - 1);
+  allsum_order_prune(order, MAX_OPEN_CAPTURES - 1);
   allsum_capture *capture = *begun = malloc(sizeof *capture);
   if (!capture) return ALLSUM_FAIL_OS("cannot allocate host memory");
   *capture = (allsum_capture){.next = order->captures, .id = NO_CAPTURE, .graph = info->graph};

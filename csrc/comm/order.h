@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "csrc/ipc/driver.h"
+#include "csrc/base/driver.h"
 
 // The communicator's calls in one captured graph.
 typedef struct allsum_capture {
@@ -19,7 +19,7 @@ typedef struct allsum_capture {
   CUstream stream;        // of the latest call
   CUgraphNode last_node;  // of that call, or before any the one that waits for `idle`
   CUgraphNode records_idle;
-  bool is_followed;     // so that `is_gone` will be set
+  bool is_tracked;      // so that `is_gone` will be set
   uint64_t buffers;     // that its calls use; see allsum_buffer_bit
   atomic_bool is_gone;  // CUDA has destroyed the graph, and every copy and executable of it
 } allsum_capture;
@@ -40,9 +40,9 @@ allsum_status allsum_order_after_call(allsum_order *order, CUstream stream,
 
 // Keeps the capture in `captures` for as long as its graph can be replayed. That costs each replay
 // some microseconds.
-allsum_status allsum_order_follow(allsum_capture *capture);
+allsum_status allsum_order_track(allsum_capture *capture);
 
-// Drops the captures that are gone, and all but the `recent` newest of those that are not followed.
+// Drops the captures that are gone, and all but the `recent` newest of those that are not tracked.
 void allsum_order_prune(allsum_order *order, int recent);
 
 #endif  // ALLSUM_COMM_ORDER_H

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "csrc/comm/structs.h"
-#include "csrc/comm/text.h"
-#include "csrc/ipc/hash.h"
+#include "csrc/base/hash.h"
+#include "csrc/base/public_structs.h"
+#include "csrc/base/text.h"
 
 typedef struct {
   const char *field;

@@ -24,7 +24,7 @@ typedef struct {
   char profile[PATH_MAX];  // empty for none
 } allsum_settings;
 
-// Even after a failure, `job` and `init_timeout_ms` are good for meeting the peers to tell them.
+// Even after a failure, `job` and `init_timeout_ms` are valid, so that the peers can be told.
 allsum_status allsum_read_settings(allsum_settings *settings, const allsum_config *given);
 
 // Takes the rank and size from the launcher's variables, and mixes its job's identity into `*job`.

@@ -7,9 +7,9 @@
 enum { PERIOD_NS = 20000000 };
 
 static void find_dead_ranks(const allsum_communicator *comm) {
-  for (int rank = 0; rank < comm->terms.ranks; rank++) {
-    if (!allsum_board_is_present(&comm->board, rank)) {
-      allsum_board_raise_alarm(&comm->board, comm->rank, 1U << rank);
+  for (int rank = 0; rank < comm->params.ranks; rank++) {
+    if (!allsum_segment_is_present(&comm->segment, rank)) {
+      allsum_segment_raise_alarm(&comm->segment, comm->rank, 1U << rank);
     }
   }
 }
@@ -25,7 +25,7 @@ static void *watch(void *argument) {
 }
 
 allsum_status allsum_watchdog_start(allsum_communicator *comm) {
-  if (comm->terms.ranks == 1) return ALLSUM_OK;
+  if (comm->params.ranks == 1) return ALLSUM_OK;
   sigset_t all;
   sigset_t callers;
   sigfillset(&all);

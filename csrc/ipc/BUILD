@@ -1,38 +1,17 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-package(default_visibility = ["//visibility:public"])
-
-cc_library(
-    name = "driver_h",
-    hdrs = ["driver.h"],
-    deps = [
-        "//include:allsum_h",
-        "@cuda//:headers",
-    ],
-)
-
-# The host seam, which the simulator replaces.
-cc_library(
-    name = "libcuda",
-    srcs = ["libcuda.c"],
-    local_defines = ["_GNU_SOURCE"],
-    deps = [":driver_h"],
-    alwayslink = True,
-)
-
+# Memory that the ranks share, and how they find each other.
 cc_library(
     name = "ipc",
-    srcs = glob(
-        ["*.c"],
-        exclude = ["libcuda.c"],
-    ),
-    hdrs = glob(
-        ["*.h"],
-        exclude = ["driver.h"],
-    ),
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
     local_defines = ["_GNU_SOURCE"],
+    visibility = [
+        "//csrc/tuning:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
-        ":driver_h",
+        "//csrc/base",
         "//csrc/kernels:layout",
         "@numa",
     ],

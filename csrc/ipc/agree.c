@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-// Frozen, like the board.
+// Frozen, like the segment.
 typedef struct {
   int32_t status;
   char error[ALLSUM_ERROR_TEXT_BYTES];
@@ -29,14 +29,15 @@ static allsum_status read_all(const message *messages, int size, void *all, size
   return ALLSUM_OK;
 }
 
-allsum_status allsum_agree(allsum_board *board, allsum_status status, const void *mine, void *all,
-                           size_t bytes) {
+allsum_status allsum_agree(allsum_segment *segment, allsum_status status, const void *mine,
+                           void *all, size_t bytes) {
   message own = compose(status, mine, bytes);
   message messages[ALLSUM_MAX_RANKS];
-  allsum_status gathered = (allsum_status)allsum_board_gather(board, &own, messages, sizeof own);
-  if (gathered == ALLSUM_OK) return read_all(messages, board->size, all, bytes);
+  allsum_status gathered =
+      (allsum_status)allsum_segment_all_gather(segment, &own, messages, sizeof own);
+  if (gathered == ALLSUM_OK) return read_all(messages, segment->size, all, bytes);
   return status == ALLSUM_OK ? gathered
-                             : ALLSUM_FAIL(status, "rank %d: %s", board->rank, own.error);
+                             : ALLSUM_FAIL(status, "rank %d: %s", segment->rank, own.error);
 }
 
 allsum_status allsum_agree_through(allsum_all_gather_fn all_gather, void *user, int size,

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "csrc/ipc/error.h"
-#include "csrc/ipc/hash.h"
+#include "csrc/base/error.h"
+#include "csrc/base/hash.h"
 
 static allsum_status find_device(int number, CUdevice *handle) {
   ALLSUM_TRY(allsum_driver_load());
@@ -55,7 +55,7 @@ static allsum_status mark_context(allsum_device *device) {
   bool pushed = false;
   ALLSUM_TRY(allsum_context_enter(device->context, &pushed));
   allsum_status status = ALLSUM_CU(MemAlloc, &device->marker.address, 1);
-  if (status == ALLSUM_OK) status = allsum_identify(&device->marker);
+  if (status == ALLSUM_OK) status = allsum_get_allocation_id(&device->marker);
   allsum_context_leave(pushed);
   return status;
 }
@@ -116,13 +116,13 @@ allsum_status allsum_pin(void *pages, size_t bytes, void **on_device) {
   return status;
 }
 
-allsum_status allsum_identify(allsum_allocation *allocation) {
+allsum_status allsum_get_allocation_id(allsum_allocation *allocation) {
   return ALLSUM_CU(PointerGetAttribute, &allocation->id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
                    allocation->address);
 }
 
 // Any other error, such as an earlier kernel's, says nothing of the memory.
-bool allsum_is_gone(allsum_allocation allocation) {
+bool allsum_is_freed(allsum_allocation allocation) {
   unsigned long long id = 0;
   CUresult result =
       allsum_cu.PointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, allocation.address);
@@ -133,7 +133,7 @@ bool allsum_is_gone(allsum_allocation allocation) {
 }
 
 bool allsum_device_has_lost_context(const allsum_device *device) {
-  return device->marker.id && allsum_is_gone(device->marker);
+  return device->marker.id && allsum_is_freed(device->marker);
 }
 
 allsum_status allsum_device_enter(const allsum_device *device, bool *pushed) {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "csrc/ipc/driver.h"
+#include "csrc/base/driver.h"
 
 // Device memory, with an id that is unique for the life of the process.
 typedef struct {
@@ -42,10 +42,10 @@ bool allsum_device_has_lost_context(const allsum_device *device);
 // Registers host pages, for cuMemHostUnregister. Leaves `*on_device` as it is if that fails.
 allsum_status allsum_pin(void *pages, size_t bytes, void **on_device);
 
-allsum_status allsum_identify(allsum_allocation *allocation);
+allsum_status allsum_get_allocation_id(allsum_allocation *allocation);
 
 // Whether the memory has been freed. Its address may be someone else's then.
-bool allsum_is_gone(allsum_allocation allocation);
+bool allsum_is_freed(allsum_allocation allocation);
 
 static inline bool allsum_is_same_gpu(const CUuuid *a, const CUuuid *b) {
   return memcmp(a, b, sizeof *a) == 0;

@@ -14,7 +14,7 @@ typedef struct {
 // As allsum_peer_memory_alloc, whose addresses it fills in. Each rank's pages lie on the NUMA node
 // of its GPU. Free `host` even if this fails.
 allsum_status allsum_host_memory_alloc(allsum_host_memory *host, allsum_peer_memory *memory,
-                                       allsum_board *board, const allsum_device *device,
+                                       allsum_segment *segment, const allsum_device *device,
                                        allsum_status status);
 
 void allsum_host_memory_free(allsum_host_memory *host);

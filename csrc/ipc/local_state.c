@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "csrc/ipc/error.h"
+#include "csrc/base/error.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allsum_local_state *states;
@@ -22,7 +22,7 @@ static allsum_local_state *take_spare(CUcontext context) {
   allsum_local_state *state = states;
   while (state) {
     allsum_local_state *next = state->next;
-    if (!state->is_taken && allsum_is_gone(state->control)) {
+    if (!state->is_taken && allsum_is_freed(state->control)) {
       unlink_and_free(state);
     } else if (!state->is_taken && state->context == context) {
       state->is_taken = true;
@@ -51,7 +51,7 @@ static allsum_status make(allsum_local_state **made, const allsum_device *device
   pthread_mutex_unlock(&lock);
   ALLSUM_TRY(ALLSUM_CU(EventCreate, &state->idle, CU_EVENT_DISABLE_TIMING));
   ALLSUM_TRY(ALLSUM_CU(MemAlloc, &state->control.address, sizeof(allsum_control)));
-  ALLSUM_TRY(allsum_identify(&state->control));
+  ALLSUM_TRY(allsum_get_allocation_id(&state->control));
   return allsum_pin(page, page_bytes, (void **)&state->device_page);
 }
 
@@ -62,8 +62,8 @@ static allsum_status publish_generation(const allsum_local_state *state, CUstrea
   return ALLSUM_CU(StreamSynchronize, stream);
 }
 
-allsum_status allsum_local_state_take(allsum_local_state **state, const allsum_device *device,
-                                      CUstream stream) {
+allsum_status allsum_local_state_acquire(allsum_local_state **state, const allsum_device *device,
+                                         CUstream stream) {
   *state = take_spare(device->context);
   if (!*state) ALLSUM_TRY(make(state, device));
   ALLSUM_TRY(ALLSUM_CU(StreamWaitEvent, stream, (*state)->idle, 0));  // for an outdated replay
@@ -72,8 +72,8 @@ allsum_status allsum_local_state_take(allsum_local_state **state, const allsum_d
   return publish_generation(*state, stream);
 }
 
-void allsum_local_state_give_back(allsum_local_state **state, uintptr_t first_successor,
-                                  CUstream stream) {
+void allsum_local_state_release(allsum_local_state **state, uintptr_t first_successor,
+                                CUstream stream) {
   allsum_local_state *given = *state;
   if (!given->is_in_graphs) {
     if (given->device_page) allsum_cu.MemHostUnregister(given->page);

@@ -1,10 +1,10 @@
-// The little that a failed launch still touches: its rank's own control words, a page of host
-// memory, and the event that orders its graph.
+// What a failed launch still touches: its rank's local control words, a page of host memory, and
+// the event that orders its graph.
 //
-// Learning when a graph has gone would slow down each of its replays. So once a graph refers to a
-// local state, that is never freed, but passed on to the context's next communicator. Its
-// generation then no longer matches the graph's, whose launches fail and leave the freed workspace
-// alone.
+// A graph may be replayed after its communicator is destroyed, and tracking its lifetime would slow
+// down each replay. So a local state that a graph refers to is never freed, but reused by the
+// context's next communicator under a new generation. The old graph's launches see that the
+// generation differs, and fail without touching the freed workspace.
 #ifndef ALLSUM_IPC_LOCAL_STATE_H
 #define ALLSUM_IPC_LOCAL_STATE_H
 
@@ -29,14 +29,14 @@ typedef struct allsum_local_state {
   uintptr_t first_successor;  // the first handle that was issued after its last owner's end
 } allsum_local_state;
 
-// These two need the context to be current. Give the state back even if taking it fails. Giving it
-// back clears `*state`, unless old graphs could not be stopped.
-allsum_status allsum_local_state_take(allsum_local_state **state, const allsum_device *device,
-                                      CUstream stream);
-void allsum_local_state_give_back(allsum_local_state **state, uintptr_t first_successor,
-                                  CUstream stream);
+// These two need the context to be current. Release the state even if acquiring it fails. Releasing
+// clears `*state`, unless old graphs could not be stopped.
+allsum_status allsum_local_state_acquire(allsum_local_state **state, const allsum_device *device,
+                                         CUstream stream);
+void allsum_local_state_release(allsum_local_state **state, uintptr_t first_successor,
+                                CUstream stream);
 
-// In place of giving it back, if its context has gone.
+// In place of releasing it, if its context has gone.
 void allsum_local_state_forget(allsum_local_state **state);
 
 // Finds a state that an outdated graph has been replayed on since the last time.

@@ -1,10 +1,10 @@
 // Device memory that every rank allocates and maps from every other: through CUDA IPC between
-// processes, and peer access within one. Other kinds of link belong behind these calls.
+// processes, and peer access within one.
 #ifndef ALLSUM_IPC_PEER_MEMORY_H
 #define ALLSUM_IPC_PEER_MEMORY_H
 
-#include "csrc/ipc/board.h"
 #include "csrc/ipc/device.h"
+#include "csrc/ipc/shared_segment.h"
 
 typedef struct {
   char *on[ALLSUM_MAX_RANKS];  // rank r's buffer, at its address in this process
@@ -16,13 +16,12 @@ typedef struct {
 
 // Collective, with the device's context current and `bytes`, `number` and `is_private` set. Fails
 // everywhere if any rank brings a failed `status`. Free the memory even if this fails.
-allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_board *board,
+allsum_status allsum_peer_memory_alloc(allsum_peer_memory *memory, allsum_segment *segment,
                                        const allsum_device *device, allsum_status status);
 
 // Local; no kernel of this rank may still use the memory. CUDA forbids freeing a buffer that a peer
-// has mapped, so such a one is parked until a later call finds that every peer has closed it or
-// died.
-void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_board *board,
+// has mapped, so that is deferred until a later call finds that every peer has closed it or died.
+void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_segment *segment,
                              const allsum_device *device);
 
 // Before it is freed, if its context has gone.

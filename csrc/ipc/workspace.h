@@ -19,18 +19,18 @@ typedef struct {
   allsum_peer_memory memory;
   allsum_host_memory host;  // what is behind `memory`, if it is on the host
   allsum_regions regions;
-  allsum_record *registered;  // the host address, once CUDA knows it
-  allsum_record *record;      // the device address
+  allsum_status_record *registered;  // the host address, once CUDA knows it
+  allsum_status_record *record;      // the device address
 } allsum_workspace;
 
 allsum_regions allsum_regions_of(size_t workspace_bytes);
 
 // Collective, with `is_on_host` and the memory's `bytes` and `number` set. On return every rank's
 // workspace is ready for a launch. Close it even if this fails.
-allsum_status allsum_workspace_open(allsum_workspace *workspace, allsum_board *board,
+allsum_status allsum_workspace_open(allsum_workspace *workspace, allsum_segment *segment,
                                     const allsum_device *device, CUstream stream);
 
-void allsum_workspace_close(allsum_workspace *workspace, const allsum_board *board,
+void allsum_workspace_close(allsum_workspace *workspace, const allsum_segment *segment,
                             const allsum_device *device);
 
 // Before it is closed, if its context has gone.

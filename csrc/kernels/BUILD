@@ -1,47 +1,46 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:cuda.bzl", "cuda_image")
+load(":sources.bzl", "KERNEL_SOURCES")
 
 package(default_visibility = ["//visibility:public"])
 
-SOURCES = glob(["*.cu"])
-
-exports_files(SOURCES + glob(["*.cuh"]))
+exports_files(glob(["*/*.cu"]))
 
 # What host code shares with the kernels.
 cc_library(
     name = "layout",
     hdrs = [
+        "kernel_table.h",
         "layout.h",
-        "variants.h",
     ],
     deps = ["//include:allsum_h"],
 )
 
-# All device headers but the seam.
+# All device headers but the one that the simulator replaces.
 cc_library(
     name = "headers",
     textual_hdrs = glob(
-        ["*.cuh"],
-        exclude = ["primitives.cuh"],
+        ["*/*.cuh"],
+        exclude = ["core/primitives.cuh"],
     ),
     deps = [":layout"],
 )
 
 cc_library(
     name = "primitives",
-    textual_hdrs = ["primitives.cuh"],
+    textual_hdrs = ["core/primitives.cuh"],
 )
 
 [cuda_image(
-    name = "allsum_image_" + source.removesuffix(".cu"),
+    name = name,
     src = source,
     deps = [
         ":headers",
         ":primitives",
     ],
-) for source in SOURCES]
+) for name, source in KERNEL_SOURCES.items()]
 
 cc_library(
     name = "images",
-    deps = [":allsum_image_" + source.removesuffix(".cu") for source in SOURCES],
+    deps = KERNEL_SOURCES.keys(),
 )

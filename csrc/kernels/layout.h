@@ -16,19 +16,19 @@ enum {
   ALLSUM_GRID_BLOCKS = 256,
   ALLSUM_PARTS_SLOTS_PER_RANK = 4,  // in an inbox; see push_parts.cu
   ALLSUM_TICK_NS = 1 << 20,         // the unit of a kernel's timeout
-  ALLSUM_EMPTY_BYTE = 0xFF,         // fills the push buffers between uses
+  ALLSUM_SENTINEL_BYTE = 0xFF,      // fills the push buffers between uses; see push.cuh
 };
 
-// Each rank has two: one at the start of its workspace, where peers write `headers`, `flags`,
-// `failure` and `probes`, and a local one on its GPU for the words that it writes itself. Words
-// that are busy at the same time lie on different cache lines.
+// The control words. Each rank has two sets: one at the start of its workspace, where peers write
+// `headers`, `flags`, `failure` and `probes`, and a local one for the words that it writes itself.
+// Words that are busy at the same time lie on different cache lines.
 typedef struct {
   uint64_t headers[2][ALLSUM_MAX_RANKS];                 // [parity][sender]: epoch << 32 | digest
   uint32_t flags[ALLSUM_GRID_BLOCKS][ALLSUM_MAX_RANKS];  // [block][sender]: barriers reached
   uint32_t failure;                                      // 0, or culprit << 8 | status
-  uint32_t generation;  // of the communicator that owns the local words; loaded with `failure`
-  uint32_t clock;  // epoch * ALLSUM_GRID_BLOCKS, plus what the blocks that have ended have added
-  uint32_t skips;  // since the communicator joined other nodes
+  uint32_t generation;     // of the communicator that owns the local words; loaded with `failure`
+  uint32_t epoch_counter;  // epoch * ALLSUM_GRID_BLOCKS, plus the finished blocks' increments
+  uint32_t skips;          // since the communicator joined other nodes
   uint32_t unused[28];
   uint32_t started;    // launches
   uint32_t reporters;  // elects the thread that fills in the record
@@ -65,7 +65,7 @@ typedef struct {
   uint32_t bad_probes;  // bit r: rank r's store was lost; bit 16 + r: a load from it was wrong
   allsum_signature call;
   uint64_t enqueued;  // by its host: the number of its latest call, or 0 once it has captured any
-} allsum_record;
+} allsum_status_record;
 
 // A caller's tensor, seen as dense bytes: byte i lies in the caller's row (i + phase) / width.
 typedef struct {
@@ -127,7 +127,8 @@ typedef struct {
   allsum_tensor shared;
 } allsum_moe_args;
 
-// For the exchanges of parts; csrc/kernels/parts.cuh explains them. A mask has a bit per rank.
+// For the exchanges of parts; csrc/kernels/exchange/parts.cuh explains them. A mask has a bit per
+// rank.
 typedef struct {
   uint32_t targets;    // get this rank's input
   uint32_t terms;      // are reduced here: all ranks, one or none
@@ -143,31 +144,32 @@ typedef struct {
   uint64_t bytes;          // of a whole part
 } allsum_parts_args;
 
+// The optional work of a launch.
 enum {
-  ALLSUM_DO_EARLY_TRIGGER = 1 << 0,
-  ALLSUM_DO_STAGE = 1 << 1,         // pull: the kernel copies the input to its buffer
-  ALLSUM_DO_WRITE_SINKS = 1 << 2,   // pull, two-shot: owners store their sums straight to `sinks`
-  ALLSUM_DO_SCATTER = 1 << 3,       // parts: each target gets a part of its own
-  ALLSUM_DO_RELAY = 1 << 4,         // parts: what is gathered are the results of the reduction
-  ALLSUM_DO_TRIGGER_LAST = 1 << 5,  // parts: a rank that receives nothing still awaits the headers
+  ALLSUM_FEATURE_EARLY_TRIGGER = 1 << 0,
+  ALLSUM_FEATURE_STAGE = 1 << 1,         // pull: the kernel copies the input to its buffer
+  ALLSUM_FEATURE_PEER_OUTPUTS = 1 << 2,  // pull, two-shot: sums go straight to `peer_outputs`
+  ALLSUM_FEATURE_SCATTER = 1 << 3,       // parts: each target gets a part of its own
+  ALLSUM_FEATURE_RELAY = 1 << 4,         // parts: gather the reduced parts, not the inputs
+  ALLSUM_FEATURE_TRIGGER_LAST = 1 << 5,  // parts: no PDL trigger before the headers are in
 
-  // Lean kernels lack these.
-  ALLSUM_DO_PRE_NORM = 1 << 8,
-  ALLSUM_DO_WIDEN_WEIGHTS = 1 << 9,  // fp32 weights on a 16-bit tensor
-  ALLSUM_DO_QUANTISE = 1 << 10,
-  ALLSUM_DO_COMBINE_EXPERTS = 1 << 11,
-  ALLSUM_DO_SKIP_NORM = 1 << 12,
-  ALLSUM_DO_BIAS = 1 << 13,
-  ALLSUM_RICH_STEPS = 0xFF << 8,
+  // Basic kernels lack these.
+  ALLSUM_FEATURE_PRE_NORM = 1 << 8,
+  ALLSUM_FEATURE_FP32_WEIGHTS = 1 << 9,  // fp32 weights on a 16-bit tensor
+  ALLSUM_FEATURE_QUANTISE = 1 << 10,
+  ALLSUM_FEATURE_MOE = 1 << 11,
+  ALLSUM_FEATURE_SKIP_NORM = 1 << 12,
+  ALLSUM_FEATURE_BIAS = 1 << 13,
+  ALLSUM_FUSION_FEATURES = 0xFF << 8,
 
-  // Only general kernels have these.
-  ALLSUM_DO_FENCE_HEADERS = 1 << 16,
-  ALLSUM_DO_COMPRESS_FP8 = 1 << 17,
-  ALLSUM_DO_COMPRESS_BF16 = 1 << 18,
-  ALLSUM_DO_REDUCE_TO_SHARD = 1 << 19,  // pull, two-shot: the halves around the step between nodes
-  ALLSUM_DO_GATHER_SHARDS = 1 << 20,
-  ALLSUM_DO_OTHER_OP = 1 << 21,  // parts: not a sum
-  ALLSUM_GENERAL_STEPS = 0xFF << 16,
+  // Only fallback kernels have these.
+  ALLSUM_FEATURE_FENCE_HEADERS = 1 << 16,
+  ALLSUM_FEATURE_COMPRESS_FP8 = 1 << 17,
+  ALLSUM_FEATURE_COMPRESS_BF16 = 1 << 18,
+  ALLSUM_FEATURE_REDUCE_TO_SHARD = 1 << 19,  // this and the next: the halves of a multi-node sum
+  ALLSUM_FEATURE_GATHER_SHARDS = 1 << 20,
+  ALLSUM_FEATURE_OTHER_OP = 1 << 21,  // parts: not a sum
+  ALLSUM_FALLBACK_FEATURES = 0xFF << 16,
 };
 
 // One launch. A kernel row is a token under the norm, and otherwise any run of packets that suits
@@ -180,7 +182,7 @@ typedef struct {
   uint32_t ranks;
   uint32_t peers;  // a bit per rank but this one
   uint32_t digest;
-  uint32_t steps;          // ALLSUM_DO_*
+  uint32_t features;       // ALLSUM_FEATURE_*
   uint32_t ranks_inverse;  // 2^31 / ranks, rounded up
   uint32_t block_rows;
   uint32_t row_packets;
@@ -203,8 +205,8 @@ typedef struct {
   allsum_moe_args moe;
   allsum_parts_args parts;
   char *sources[ALLSUM_MAX_RANKS];
-  char *sinks[ALLSUM_MAX_RANKS];
-  allsum_record *record;
+  char *peer_outputs[ALLSUM_MAX_RANKS];
+  allsum_status_record *record;
   uint32_t *saw_outdated_launch;
   allsum_signature call;
 } allsum_kernel_args;

@@ -14,7 +14,7 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     deps = [
-        "//csrc/comm:text",
+        "//csrc/base:utilities",
         "//include:allsum_h",
     ],
     alwayslink = True,

@@ -6,28 +6,28 @@
 #include "csrc/nccl_shim/real.h"
 #include "csrc/nccl_shim/start.h"
 
-static nccl_result leave_to_nccl(const front_comm *comm, bool is_surprise, const char *reason) {
+static nccl_result leave_to_nccl(const shim_comm *comm, bool is_surprise, const char *reason) {
   if (comm->settings.logs || (is_surprise && comm->rank == 0)) {
-    front_say("rank %d of %d: NCCL serves every call: %s", comm->rank, comm->size, reason);
+    shim_say("rank %d of %d: NCCL serves every call: %s", comm->rank, comm->size, reason);
   }
   return NCCL_SUCCESS;
 }
 
-static void log_limit(const front_comm *comm, const char *reason) {
+static void log_limit(const shim_comm *comm, const char *reason) {
   char size[40] = "of any size";
   if (comm->serve_up_to != UINT64_MAX) {
     (void)snprintf(size, sizeof size, "up to %" PRIu64 " bytes", comm->serve_up_to);
   }
-  front_say("rank %d of %d: allsum serves calls %s (%s)%s", comm->rank, comm->size, size, reason,
-            comm->settings.is_batch_invariant ? ", and all reductions (batch invariance)" : "");
+  shim_say("rank %d of %d: allsum serves calls %s (%s)%s", comm->rank, comm->size, size, reason,
+           comm->settings.is_batch_invariant ? ", and all reductions (batch invariance)" : "");
 }
 
-static nccl_result make_twin(front_comm *comm, const atomic_bool *is_ending) {
+static nccl_result make_twin(shim_comm *comm, const atomic_bool *is_ending) {
   allsum_comm *twin = NULL;
-  char error[FRONT_TEXT_BYTES];
-  allsum_status status = front_start_allsum(comm, is_ending, &twin, error);
+  char error[SHIM_TEXT_BYTES];
+  allsum_status status = shim_start_allsum(comm, is_ending, &twin, error);
   if (status == ALLSUM_ERROR_ARGUMENT || status == ALLSUM_ERROR_MISMATCH) {
-    return front_fail(front_result_of(status), "%s", error);
+    return shim_fail(shim_result_of(status), "%s", error);
   }
   if (status != ALLSUM_OK) return leave_to_nccl(comm, !*is_ending, error);
   allsum_info info = ALLSUM_INFO_INIT;
@@ -42,13 +42,12 @@ static nccl_result make_twin(front_comm *comm, const atomic_bool *is_ending) {
   return NCCL_SUCCESS;
 }
 
-nccl_result front_attach(front_comm *comm, front_attendance attendance,
-                         const atomic_bool *is_ending) {
-  const front_settings *settings = &comm->settings;
+nccl_result shim_attach(shim_comm *comm, shim_attendance attendance, const atomic_bool *is_ending) {
+  const shim_settings *settings = &comm->settings;
   comm->identity = attendance.identity;
-  nccl_result result = front_nccl.CommCount(comm->handle, &comm->size);
-  if (result == NCCL_SUCCESS) result = front_nccl.CommUserRank(comm->handle, &comm->rank);
-  if (result == NCCL_SUCCESS) result = front_nccl.CommCuDevice(comm->handle, &comm->device);
+  nccl_result result = shim_nccl.CommCount(comm->handle, &comm->size);
+  if (result == NCCL_SUCCESS) result = shim_nccl.CommUserRank(comm->handle, &comm->rank);
+  if (result == NCCL_SUCCESS) result = shim_nccl.CommCuDevice(comm->handle, &comm->device);
   if (result != NCCL_SUCCESS) return result;
   if (comm->size == 1) return leave_to_nccl(comm, false, "there is one rank");
   if (attendance.present != comm->size) {
@@ -56,10 +55,10 @@ nccl_result front_attach(front_comm *comm, front_attendance attendance,
                          "not all ranks have the front end, this user and this /dev/shm");
   }
   if (!attendance.settings_agree) {
-    return front_fail(NCCL_INVALID_USAGE,
-                      "rank %d of %d: batch invariance differs between the ranks, "
-                      "or one has a setting that cannot be read",
-                      comm->rank, comm->size);
+    return shim_fail(NCCL_INVALID_USAGE,
+                     "rank %d of %d: batch invariance differs between the ranks, "
+                     "or one has a setting that cannot be read",
+                     comm->rank, comm->size);
   }
   if (comm->size > ALLSUM_MAX_RANKS) {
     return leave_to_nccl(comm, settings->is_batch_invariant, "there are too many ranks");
@@ -67,8 +66,8 @@ nccl_result front_attach(front_comm *comm, front_attendance attendance,
   return make_twin(comm, is_ending);
 }
 
-nccl_result front_detach(front_comm *comm) {
+nccl_result shim_detach(shim_comm *comm) {
   allsum_status status = allsum_comm_destroy(comm->allsum);
   if (status == ALLSUM_OK || comm->is_revoked) return NCCL_SUCCESS;
-  return front_fail(front_result_of(status), "%s", allsum_last_error());
+  return shim_fail(shim_result_of(status), "%s", allsum_last_error());
 }

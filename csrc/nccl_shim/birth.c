@@ -9,10 +9,10 @@
 
 typedef struct birth {
   struct birth *next;
-  front_comm *comm;
-  front_roll roll;
-  front_comm *parent;
-  front_slot *slot;  // with a parent
+  shim_comm *comm;
+  shim_roll roll;
+  shim_comm *parent;
+  shim_slot *slot;  // with a parent
   nccl_comm *destination;
   bool is_noted;
   bool is_detached;  // the program's call returns without it
@@ -22,18 +22,18 @@ typedef struct birth {
 
 static _Thread_local birth *expected;
 
-static front_slot *new_slot(front_comm *parent) {
-  front_slot *slot = calloc(1, sizeof *slot);
+static shim_slot *new_slot(shim_comm *parent) {
+  shim_slot *slot = calloc(1, sizeof *slot);
   if (!slot) return NULL;
   slot->next = parent->slots;
   return parent->slots = slot;
 }
 
 // A rank with no memory for this stays off the roll, which leaves every rank to NCCL.
-nccl_comm *front_expect_birth(uint64_t key, front_comm *parent, nccl_comm *destination) {
+nccl_comm *shim_expect_birth(uint64_t key, shim_comm *parent, nccl_comm *destination) {
   birth *b = calloc(1, sizeof *b);
-  front_comm *comm = calloc(1, sizeof *comm);
-  front_slot *slot = parent ? new_slot(parent) : NULL;
+  shim_comm *comm = calloc(1, sizeof *comm);
+  shim_slot *slot = parent ? new_slot(parent) : NULL;
   if (!destination || !b || !comm || (parent && !slot)) {
     free(b);
     free(comm);
@@ -42,8 +42,8 @@ nccl_comm *front_expect_birth(uint64_t key, front_comm *parent, nccl_comm *desti
   *b = (birth){expected, comm, .parent = parent, .slot = slot, .destination = destination};
   expected = b;
   comm->users = 1;
-  comm->refusal = front_read_settings(&comm->settings);
-  front_sign_roll(&b->roll, key, comm->refusal == NCCL_SUCCESS ? &comm->settings : NULL);
+  comm->refusal = shim_read_settings(&comm->settings);
+  shim_sign_roll(&b->roll, key, comm->refusal == NCCL_SUCCESS ? &comm->settings : NULL);
   if (!parent) return destination;
   parent->users++;
   *destination = NULL;
@@ -54,7 +54,7 @@ nccl_comm *front_expect_birth(uint64_t key, front_comm *parent, nccl_comm *desti
 static void hand_over_child(birth *b, nccl_comm handle) {
   __atomic_store_n(b->destination, handle, __ATOMIC_RELEASE);
   if (b->is_detached) b->parent->unborn_children--;
-  front_release(b->parent);
+  shim_release(b->parent);
 }
 
 static nccl_comm child_handle(const birth *b) {
@@ -62,14 +62,14 @@ static nccl_comm child_handle(const birth *b) {
 }
 
 static void abandon(birth *b) {
-  front_call_roll(&b->roll);
+  shim_call_roll(&b->roll);
   if (b->parent) hand_over_child(b, child_handle(b));
   free(b->comm);
   b->comm = NULL;
 }
 
-nccl_result front_note_births(nccl_result result) {
-  while (expected && !expected->is_noted && front_is_error(result)) {
+nccl_result shim_note_births(nccl_result result) {
+  while (expected && !expected->is_noted && shim_is_error(result)) {
     birth *failed = expected;
     expected = failed->next;
     abandon(failed);
@@ -83,11 +83,11 @@ nccl_result front_note_births(nccl_result result) {
 }
 
 // NCCL reports on a split through the parent.
-static front_comm *watched(const birth *b) { return b->parent ? b->parent : b->comm; }
+static shim_comm *watched(const birth *b) { return b->parent ? b->parent : b->comm; }
 
 static nccl_result state_of(nccl_comm handle) {
   nccl_result state = NCCL_SUCCESS;
-  nccl_result asked = front_poll_nccl(handle, &state);
+  nccl_result asked = shim_poll_nccl(handle, &state);
   return asked == NCCL_SUCCESS ? state : asked;
 }
 
@@ -95,7 +95,7 @@ static bool wait_for_nccl(const birth *b, nccl_comm handle) {
   while (!watched(b)->is_ending) {
     nccl_result state = state_of(handle);
     if (state != NCCL_IN_PROGRESS) return state == NCCL_SUCCESS;
-    front_pause();
+    shim_pause();
   }
   return false;
 }
@@ -104,29 +104,29 @@ static bool wait_for_child(birth *b) {
   while (wait_for_nccl(b, b->parent->handle)) {
     b->comm->handle = child_handle(b);
     if (b->comm->handle) return wait_for_nccl(b, b->comm->handle);
-    front_pause();
+    shim_pause();
   }
   return false;
 }
 
 static void settle(birth *b) {
-  front_comm *comm = b->comm;
+  shim_comm *comm = b->comm;
   bool is_made = b->parent ? wait_for_child(b) : wait_for_nccl(b, comm->handle);
   if (b->parent && !is_made) {
     abandon(b);
     return;
   }
-  front_attendance attendance = front_call_roll(&b->roll);
+  shim_attendance attendance = shim_call_roll(&b->roll);
   if (is_made && comm->refusal == NCCL_SUCCESS) {
-    comm->refusal = front_attach(comm, attendance, &watched(b)->is_ending);
+    comm->refusal = shim_attach(comm, attendance, &watched(b)->is_ending);
   }
   b->result = comm->refusal;
   comm->is_settled = true;
   if (b->parent) {
-    front_register(comm);
+    shim_register(comm);
     hand_over_child(b, comm->handle);
   }
-  front_release(comm);
+  shim_release(comm);
 }
 
 static void *run_birth(void *argument) {
@@ -149,9 +149,9 @@ static bool start(birth *b, bool is_awaited) {
   pthread_t thread;
   b->is_detached = !is_awaited;
   if (b->parent && b->is_detached) b->parent->unborn_children++;
-  if (!b->parent) front_register(b->comm);
+  if (!b->parent) shim_register(b->comm);
   if (pthread_create(&thread, NULL, run_birth, b) != 0) {
-    b->comm->refusal = front_fail(NCCL_SYSTEM_ERROR, "cannot start a thread for init");
+    b->comm->refusal = shim_fail(NCCL_SYSTEM_ERROR, "cannot start a thread for init");
     settle(b);
     free(b);
     return false;
@@ -164,14 +164,14 @@ static bool start(birth *b, bool is_awaited) {
   return is_awaited;
 }
 
-nccl_result front_start_births(nccl_result result) {
+nccl_result shim_start_births(nccl_result result) {
   bool blocks = did_block(expected, result);
   birth *running = NULL;
   while (expected) {
     birth *b = expected;
     expected = b->next;
     b->next = running;
-    if (front_is_error(result)) {
+    if (shim_is_error(result)) {
       abandon(b);
       free(b);
     } else if (start(b, blocks)) {

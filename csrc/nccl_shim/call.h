@@ -5,11 +5,11 @@
 #include "csrc/nccl_shim/comm.h"
 
 typedef struct {
-  front_collective collective;
+  shim_collective collective;
   allsum_args args;
   allsum_stream stream;
-} front_call;
+} shim_call;
 
-nccl_result front_launch(front_comm *comm, const front_call *call);
+nccl_result shim_launch(shim_comm *comm, const shim_call *call);
 
 #endif  // ALLSUM_NCCL_SHIM_CALL_H

@@ -6,7 +6,7 @@
 #include "csrc/nccl_shim/real.h"
 
 typedef struct {
-  front_collective collective;
+  shim_collective collective;
   const void *input;
   void *output;
   size_t count;
@@ -38,23 +38,23 @@ static const allsum_op ops[NCCL_OPS] = {[NCCL_SUM] = ALLSUM_SUM,
                                         [NCCL_AVG] = ALLSUM_AVG};
 
 static bool reduces(const request *r) {
-  return r->collective == FRONT_ALL_REDUCE || r->collective == FRONT_REDUCE_SCATTER;
+  return r->collective == SHIM_ALL_REDUCE || r->collective == SHIM_REDUCE_SCATTER;
 }
 
-static bool suits_allsum(const front_comm *comm, const request *r) {
+static bool suits_allsum(const shim_comm *comm, const request *r) {
   if (!comm->allsum || comm->is_revoked || (unsigned)r->type >= NCCL_TYPES) return false;
   if (reduces(r) && ((unsigned)r->op >= NCCL_OPS || !types[r->type].reduced_as)) return false;
-  size_t parts = r->collective == FRONT_ALL_REDUCE ? 1 : (size_t)comm->size;
+  size_t parts = r->collective == SHIM_ALL_REDUCE ? 1 : (size_t)comm->size;
   uint64_t limit = reduces(r) && comm->settings.is_batch_invariant ? UINT64_MAX : comm->serve_up_to;
   return r->count > 0 && r->count <= limit / (parts * types[r->type].bytes);
 }
 
-static nccl_result submit(front_comm *comm, const front_call *call) {
-  return front_is_in_group() ? front_defer(comm, call) : front_launch(comm, call);
+static nccl_result submit(shim_comm *comm, const shim_call *call) {
+  return shim_is_in_group() ? shim_defer(comm, call) : shim_launch(comm, call);
 }
 
-static nccl_result serve(front_comm *comm, const request *r) {
-  front_call call = {r->collective, ALLSUM_ARGS_INIT, r->stream};
+static nccl_result serve(shim_comm *comm, const request *r) {
+  shim_call call = {r->collective, ALLSUM_ARGS_INIT, r->stream};
   call.args.input = r->input;
   call.args.output = r->output;
   call.args.dtype = reduces(r) ? types[r->type].reduced_as : ALLSUM_BYTE;
@@ -65,60 +65,60 @@ static nccl_result serve(front_comm *comm, const request *r) {
 
 // Returns false if the call is NCCL's.
 static bool take(nccl_comm handle, request r, nccl_result *result) {
-  front_comm *comm = front_acquire_settled(handle);
+  shim_comm *comm = shim_acquire_settled(handle);
   if (!comm) return false;
   *result = comm->refusal;
   bool is_taken = *result != NCCL_SUCCESS || suits_allsum(comm, &r);
   if (!is_taken) comm->forwarded[r.collective]++;
   if (is_taken && *result == NCCL_SUCCESS) *result = serve(comm, &r);
-  front_release(comm);
+  shim_release(comm);
   return is_taken;
 }
 
 // If NCCL did nothing with a call, the peers may still have given theirs to allsum.
 static nccl_result after_nccl(nccl_comm handle, const request *r, nccl_result result) {
-  if (r->count > 0 && !front_is_error(result)) return result;
-  front_comm *comm = front_acquire(handle);
+  if (r->count > 0 && !shim_is_error(result)) return result;
+  shim_comm *comm = shim_acquire(handle);
   if (comm && comm->allsum)
-    submit(comm, &(front_call){.collective = FRONT_SKIP, .stream = r->stream});
-  front_release(comm);
+    submit(comm, &(shim_call){.collective = SHIM_SKIP, .stream = r->stream});
+  shim_release(comm);
   return result;
 }
 
 nccl_result ncclAllReduce(const void *input, void *output, size_t count, nccl_type type, nccl_op op,
                           nccl_comm handle, allsum_stream stream) {
-  FRONT_REQUIRE(AllReduce);
+  SHIM_REQUIRE(AllReduce);
   nccl_result result = NCCL_SUCCESS;
-  request r = {FRONT_ALL_REDUCE, input, output, count, type, op, stream};
+  request r = {SHIM_ALL_REDUCE, input, output, count, type, op, stream};
   if (take(handle, r, &result)) return result;
   return after_nccl(handle, &r,
-                    front_nccl.AllReduce(input, output, count, type, op, handle, stream));
+                    shim_nccl.AllReduce(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclReduceScatter(const void *input, void *output, size_t count, nccl_type type,
                               nccl_op op, nccl_comm handle, allsum_stream stream) {
-  FRONT_REQUIRE(ReduceScatter);
+  SHIM_REQUIRE(ReduceScatter);
   nccl_result result = NCCL_SUCCESS;
-  request r = {FRONT_REDUCE_SCATTER, input, output, count, type, op, stream};
+  request r = {SHIM_REDUCE_SCATTER, input, output, count, type, op, stream};
   if (take(handle, r, &result)) return result;
   return after_nccl(handle, &r,
-                    front_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
+                    shim_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_type type,
                           nccl_comm handle, allsum_stream stream) {
-  FRONT_REQUIRE(AllGather);
+  SHIM_REQUIRE(AllGather);
   nccl_result result = NCCL_SUCCESS;
-  request r = {FRONT_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
+  request r = {SHIM_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
   if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r, front_nccl.AllGather(input, output, count, type, handle, stream));
+  return after_nccl(handle, &r, shim_nccl.AllGather(input, output, count, type, handle, stream));
 }
 
 nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
                          nccl_comm handle, allsum_stream stream) {
-  FRONT_REQUIRE(AlltoAll);
+  SHIM_REQUIRE(AlltoAll);
   nccl_result result = NCCL_SUCCESS;
-  request r = {FRONT_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
+  request r = {SHIM_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
   if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r, front_nccl.AlltoAll(input, output, count, type, handle, stream));
+  return after_nccl(handle, &r, shim_nccl.AlltoAll(input, output, count, type, handle, stream));
 }

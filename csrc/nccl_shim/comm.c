@@ -7,72 +7,72 @@
 #include "csrc/nccl_shim/report.h"
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static front_comm *registered;
+static shim_comm *registered;
 
-void front_register(front_comm *comm) {
+void shim_register(shim_comm *comm) {
   pthread_mutex_lock(&list_lock);
   comm->next = registered;
   registered = comm;
   pthread_mutex_unlock(&list_lock);
 }
 
-static front_comm **link_to(nccl_comm handle) {
-  front_comm **link = &registered;
+static shim_comm **link_to(nccl_comm handle) {
+  shim_comm **link = &registered;
   while (*link && (*link)->handle != handle) link = &(*link)->next;
   return link;
 }
 
-front_comm *front_acquire(nccl_comm handle) {
+shim_comm *shim_acquire(nccl_comm handle) {
   pthread_mutex_lock(&list_lock);
-  front_comm *comm = *link_to(handle);
+  shim_comm *comm = *link_to(handle);
   if (comm) comm->users++;
   pthread_mutex_unlock(&list_lock);
   return comm;
 }
 
-front_comm *front_acquire_settled(nccl_comm handle) {
-  front_comm *comm = front_acquire(handle);
-  while (comm && !comm->is_settled) front_pause();
+shim_comm *shim_acquire_settled(nccl_comm handle) {
+  shim_comm *comm = shim_acquire(handle);
+  while (comm && !comm->is_settled) shim_pause();
   return comm;
 }
 
-front_comm *front_unregister(nccl_comm handle) {
+shim_comm *shim_unregister(nccl_comm handle) {
   pthread_mutex_lock(&list_lock);
-  front_comm **link = link_to(handle);
-  front_comm *comm = *link;
+  shim_comm **link = link_to(handle);
+  shim_comm *comm = *link;
   if (comm) *link = comm->next;
   pthread_mutex_unlock(&list_lock);
   return comm;
 }
 
-void front_release(front_comm *comm) {
+void shim_release(shim_comm *comm) {
   if (comm) comm->users--;
 }
 
-bool front_any_comm(bool (*holds)(const front_comm *comm)) {
+bool shim_any_comm(bool (*holds)(const shim_comm *comm)) {
   pthread_mutex_lock(&list_lock);
-  const front_comm *comm = registered;
+  const shim_comm *comm = registered;
   while (comm && !holds(comm)) comm = comm->next;
   pthread_mutex_unlock(&list_lock);
   return comm != NULL;
 }
 
-bool front_is_device_in_use(int device) {
+bool shim_is_device_in_use(int device) {
   pthread_mutex_lock(&list_lock);
-  const front_comm *comm = registered;
+  const shim_comm *comm = registered;
   while (comm && comm->is_settled && comm->device != device) comm = comm->next;
   pthread_mutex_unlock(&list_lock);
   return comm != NULL;
 }
 
-void front_log_counters(const front_comm *comm) {
+void shim_log_counters(const shim_comm *comm) {
   if (!comm->settings.logs || !comm->is_settled) return;
 #define PAIR "%" PRIu64 "/%" PRIu64
 #define COUNTS(collective) (uint64_t)comm->served[collective], (uint64_t)comm->forwarded[collective]
-  front_say("rank %d of %d: calls by allsum/NCCL: all_reduce " PAIR ", reduce_scatter " PAIR
-            ", all_gather " PAIR ", all_to_all " PAIR,
-            comm->rank, comm->size, COUNTS(FRONT_ALL_REDUCE), COUNTS(FRONT_REDUCE_SCATTER),
-            COUNTS(FRONT_ALL_GATHER), COUNTS(FRONT_ALL_TO_ALL));
+  shim_say("rank %d of %d: calls by allsum/NCCL: all_reduce " PAIR ", reduce_scatter " PAIR
+           ", all_gather " PAIR ", all_to_all " PAIR,
+           comm->rank, comm->size, COUNTS(SHIM_ALL_REDUCE), COUNTS(SHIM_REDUCE_SCATTER),
+           COUNTS(SHIM_ALL_GATHER), COUNTS(SHIM_ALL_TO_ALL));
 #undef COUNTS
 #undef PAIR
 }
@@ -80,8 +80,8 @@ void front_log_counters(const front_comm *comm) {
 // Many programs never destroy their communicators. A forked child may find the lock taken for good.
 __attribute__((destructor)) static void log_survivors(void) {
   if (pthread_mutex_trylock(&list_lock) != 0) return;
-  for (const front_comm *comm = registered; comm; comm = comm->next) front_log_counters(comm);
+  for (const shim_comm *comm = registered; comm; comm = comm->next) shim_log_counters(comm);
   pthread_mutex_unlock(&list_lock);
 }
 
-void front_pause(void) { nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL); }
+void shim_pause(void) { nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL); }

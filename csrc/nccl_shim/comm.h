@@ -7,24 +7,24 @@
 #include "csrc/nccl_shim/roll.h"
 
 typedef enum {
-  FRONT_ALL_REDUCE,
-  FRONT_REDUCE_SCATTER,
-  FRONT_ALL_GATHER,
-  FRONT_ALL_TO_ALL,
-  FRONT_COLLECTIVES,
-  FRONT_SKIP = FRONT_COLLECTIVES,  // the place of one that was refused or empty
-} front_collective;
+  SHIM_ALL_REDUCE,
+  SHIM_REDUCE_SCATTER,
+  SHIM_ALL_GATHER,
+  SHIM_ALL_TO_ALL,
+  SHIM_COLLECTIVES,
+  SHIM_SKIP = SHIM_COLLECTIVES,  // the place of one that was refused or empty
+} shim_collective;
 
 // Where NCCL puts a child's handle, which it may do as late as during the parent's abort.
-typedef struct front_slot {
-  struct front_slot *next;
+typedef struct shim_slot {
+  struct shim_slot *next;
   nccl_comm handle;
-} front_slot;
+} shim_slot;
 
-typedef struct front_comm {
-  struct front_comm *next;  // in the one list that it is in
+typedef struct shim_comm {
+  struct shim_comm *next;  // in the one list that it is in
   nccl_comm handle;
-  front_settings settings;
+  shim_settings settings;
   atomic_int users;            // threads that are in a call on it
   atomic_bool is_settled;      // its init has ended
   atomic_int unborn_children;  // of splits that do not block
@@ -40,32 +40,32 @@ typedef struct front_comm {
   uint64_t serve_up_to;           // in bytes of a call's larger tensor
 
   uint64_t splits;
-  front_slot *slots;
-  _Atomic uint64_t served[FRONT_COLLECTIVES], forwarded[FRONT_COLLECTIVES];
-} front_comm;
+  shim_slot *slots;
+  _Atomic uint64_t served[SHIM_COLLECTIVES], forwarded[SHIM_COLLECTIVES];
+} shim_comm;
 
-void front_register(front_comm *comm);
+void shim_register(shim_comm *comm);
 
 // Both give NULL for a communicator that was not made through the front end.
-front_comm *front_acquire(nccl_comm handle);
-front_comm *front_unregister(nccl_comm handle);
+shim_comm *shim_acquire(nccl_comm handle);
+shim_comm *shim_unregister(nccl_comm handle);
 
 // Also waits for its init, so that a program that fails to cannot make the ranks choose
 // differently.
-front_comm *front_acquire_settled(nccl_comm handle);
+shim_comm *shim_acquire_settled(nccl_comm handle);
 
 // NULL is accepted.
-void front_release(front_comm *comm);
+void shim_release(shim_comm *comm);
 
 // Whether `holds` does for any registered communicator.
-bool front_any_comm(bool (*holds)(const front_comm *comm));
+bool shim_any_comm(bool (*holds)(const shim_comm *comm));
 
 // Whether any registered communicator is on `device`, or has yet to say where it is.
-bool front_is_device_in_use(int device);
+bool shim_is_device_in_use(int device);
 
-void front_log_counters(const front_comm *comm);
+void shim_log_counters(const shim_comm *comm);
 
 // One step of a wait that lasts as long as an init or an abort does.
-void front_pause(void);
+void shim_pause(void);
 
 #endif  // ALLSUM_NCCL_SHIM_COMM_H

@@ -5,10 +5,10 @@
 #include "csrc/nccl_shim/comm.h"
 
 // Stops its kernels for good. The program has asked for that, so it is no error to report.
-void front_revoke(front_comm *comm);
+void shim_revoke(shim_comm *comm);
 
 // Frees what this thread has destroyed or aborted, once NCCL has acted on that with `result`.
 // Returns that, or else a failure of allsum's that the program has not been told of.
-nccl_result front_free_ended(nccl_result result);
+nccl_result shim_free_ended(nccl_result result);
 
 #endif  // ALLSUM_NCCL_SHIM_END_H

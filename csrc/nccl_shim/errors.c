@@ -8,7 +8,7 @@
 #include "csrc/nccl_shim/real.h"
 #include "csrc/nccl_shim/report.h"
 
-static nccl_result state_of_allsum(const front_comm *comm) {
+static nccl_result state_of_allsum(const shim_comm *comm) {
   if (!comm->allsum || comm->is_revoked) return NCCL_SUCCESS;
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   allsum_status status = allsum_comm_status(comm->allsum, &failure);
@@ -16,39 +16,39 @@ static nccl_result state_of_allsum(const front_comm *comm) {
   if (status == ALLSUM_OK || (status == ALLSUM_ERROR_ABORTED && failure.call == 0)) {
     return NCCL_SUCCESS;
   }
-  return front_fail(front_result_of(status), "%s", allsum_last_error());
+  return shim_fail(shim_result_of(status), "%s", allsum_last_error());
 }
 
-static nccl_result state_of(const front_comm *comm) {
+static nccl_result state_of(const shim_comm *comm) {
   if (!comm->is_settled || comm->unborn_children) return NCCL_IN_PROGRESS;
   return comm->refusal != NCCL_SUCCESS ? comm->refusal : state_of_allsum(comm);
 }
 
-static bool has_failed(const front_comm *comm) { return state_of_allsum(comm) != NCCL_SUCCESS; }
+static bool has_failed(const shim_comm *comm) { return state_of_allsum(comm) != NCCL_SUCCESS; }
 
-bool front_has_failed(void) { return front_any_comm(has_failed); }
+bool shim_has_failed(void) { return shim_any_comm(has_failed); }
 
 nccl_result ncclCommGetAsyncError(nccl_comm handle, nccl_result *state) {
-  FRONT_REQUIRE(CommGetAsyncError);
+  SHIM_REQUIRE(CommGetAsyncError);
   // NCCL opens most of its calls with this one, and would refuse them on allsum's account.
-  if (front_is_nccl_code(__builtin_return_address(0))) {
-    return front_nccl.CommGetAsyncError(handle, state);
+  if (shim_is_nccl_code(__builtin_return_address(0))) {
+    return shim_nccl.CommGetAsyncError(handle, state);
   }
-  nccl_result result = front_poll_nccl(handle, state);
+  nccl_result result = shim_poll_nccl(handle, state);
   if (result != NCCL_SUCCESS || *state != NCCL_SUCCESS) return result;
-  front_comm *comm = front_acquire(handle);
+  shim_comm *comm = shim_acquire(handle);
   if (comm) *state = state_of(comm);
-  front_release(comm);
+  shim_release(comm);
   return NCCL_SUCCESS;
 }
 
 // Neither text says how old it is, so both are given.
 const char *ncclGetLastError(nccl_comm handle) {
-  static _Thread_local char both[3 * FRONT_TEXT_BYTES];
-  char ours[FRONT_TEXT_BYTES];
-  front_latest_failure(ours);
-  bool can_ask = front_find_nccl() && front_nccl.GetLastError;
-  const char *theirs = can_ask ? front_nccl.GetLastError(handle) : "";
+  static _Thread_local char both[3 * SHIM_TEXT_BYTES];
+  char ours[SHIM_TEXT_BYTES];
+  shim_latest_failure(ours);
+  bool can_ask = shim_find_nccl() && shim_nccl.GetLastError;
+  const char *theirs = can_ask ? shim_nccl.GetLastError(handle) : "";
   if (!*ours) return theirs;
   (void)snprintf(both, sizeof both, "allsum: %s%s%s", ours, *theirs ? "; NCCL: " : "", theirs);
   return both;

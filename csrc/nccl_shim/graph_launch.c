@@ -25,7 +25,7 @@ static graph_launch_fn *find_real(const char *name, graph_launch_fn *ours, const
   int name(void *graph, allsum_stream stream) {                      \
     static _Thread_local const void *caller;                         \
     static _Thread_local graph_launch_fn *real;                      \
-    if (front_has_failed()) return CUDA_ERROR_LAUNCH_FAILED;         \
+    if (shim_has_failed()) return CUDA_ERROR_LAUNCH_FAILED;          \
     if (caller != __builtin_return_address(0)) {                     \
       caller = __builtin_return_address(0);                          \
       real = find_real(#name, name, caller);                         \

@@ -12,7 +12,7 @@ typedef struct {
   int device;
   size_t turn;  // how many earlier calls of the group are for this device
   size_t number;
-  front_call call;
+  shim_call call;
 } deferred;
 
 static _Thread_local struct {
@@ -21,7 +21,7 @@ static _Thread_local struct {
   size_t count, room;
 } group;
 
-bool front_is_in_group(void) { return group.depth > 0; }
+bool shim_is_in_group(void) { return group.depth > 0; }
 
 static size_t next_turn(int device) {
   for (size_t i = group.count; i-- > 0;) {
@@ -30,13 +30,13 @@ static size_t next_turn(int device) {
   return 0;
 }
 
-nccl_result front_defer(const front_comm *comm, const front_call *call) {
+nccl_result shim_defer(const shim_comm *comm, const shim_call *call) {
   if (group.count == group.room) {
     size_t room = 2 * group.room + 2;
     deferred *calls = reallocarray(group.calls, room, sizeof *calls);
     if (!calls) {
       allsum_comm_abort(comm->allsum);  // or the peers would pair this call with the next
-      return front_fail(NCCL_SYSTEM_ERROR, "no memory for a group of %zu calls", room);
+      return shim_fail(NCCL_SYSTEM_ERROR, "no memory for a group of %zu calls", room);
     }
     group.calls = calls;
     group.room = room;
@@ -55,12 +55,12 @@ static int compare_turns(const void *left, const void *right) {
 }
 
 static nccl_result launch(const deferred *entry) {
-  front_comm *comm = front_acquire(entry->handle);
+  shim_comm *comm = shim_acquire(entry->handle);
   nccl_result result =
       comm && comm->allsum
-          ? front_launch(comm, &entry->call)
-          : front_fail(NCCL_INVALID_USAGE, "a communicator ended before the group that uses it");
-  front_release(comm);
+          ? shim_launch(comm, &entry->call)
+          : shim_fail(NCCL_INVALID_USAGE, "a communicator ended before the group that uses it");
+  shim_release(comm);
   return result;
 }
 
@@ -81,13 +81,13 @@ static nccl_result conclude(nccl_result result) {
   free(group.calls);
   group.calls = NULL;
   group.count = group.room = 0;
-  return front_free_ended(front_start_births(result));
+  return shim_free_ended(shim_start_births(result));
 }
 
 nccl_result ncclGroupStart(void) {
-  FRONT_REQUIRE(GroupStart);
-  nccl_result result = front_nccl.GroupStart();
-  if (!front_is_error(result)) group.depth++;
+  SHIM_REQUIRE(GroupStart);
+  nccl_result result = shim_nccl.GroupStart();
+  if (!shim_is_error(result)) group.depth++;
   return result;
 }
 
@@ -99,16 +99,16 @@ static bool leave_outermost(void) {
 // allsum's calls go first on every rank. They could not follow NCCL's, which another thread
 // launches if the communicator does not block.
 nccl_result ncclGroupEnd(void) {
-  FRONT_REQUIRE(GroupEnd);
-  if (!leave_outermost()) return front_nccl.GroupEnd();
+  SHIM_REQUIRE(GroupEnd);
+  if (!leave_outermost()) return shim_nccl.GroupEnd();
   nccl_result served = launch_deferred();
-  nccl_result forwarded = conclude(front_nccl.GroupEnd());
+  nccl_result forwarded = conclude(shim_nccl.GroupEnd());
   return served == NCCL_SUCCESS ? forwarded : served;
 }
 
 nccl_result ncclGroupSimulateEnd(void *estimate) {
-  FRONT_REQUIRE(GroupSimulateEnd);
+  SHIM_REQUIRE(GroupSimulateEnd);
   bool is_outermost = leave_outermost();
-  nccl_result result = front_nccl.GroupSimulateEnd(estimate);
+  nccl_result result = shim_nccl.GroupSimulateEnd(estimate);
   return is_outermost ? conclude(result) : result;
 }

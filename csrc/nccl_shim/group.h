@@ -4,8 +4,8 @@
 
 #include "csrc/nccl_shim/call.h"
 
-bool front_is_in_group(void);
+bool shim_is_in_group(void);
 
-nccl_result front_defer(const front_comm *comm, const front_call *call);
+nccl_result shim_defer(const shim_comm *comm, const shim_call *call);
 
 #endif  // ALLSUM_NCCL_SHIM_GROUP_H

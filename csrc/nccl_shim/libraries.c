@@ -21,7 +21,7 @@ static int note_segment_of(struct dl_phdr_info *object, size_t bytes, void *func
 }
 
 // By soname, since RTLD_NEXT misses a library that was loaded locally, as Python's modules are.
-void *front_nccl_symbol(const char *name) {
+void *shim_nccl_symbol(const char *name) {
   void *nccl = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   if (!nccl) return NULL;
   void *function = dlsym(nccl, name);
@@ -30,6 +30,6 @@ void *front_nccl_symbol(const char *name) {
   return function;
 }
 
-bool front_is_nccl_code(const void *address) {
+bool shim_is_nccl_code(const void *address) {
   return (uintptr_t)address - nccl_code < nccl_code_bytes;
 }

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 // NULL if the library or the name is missing.
-void *front_nccl_symbol(const char *name);
+void *shim_nccl_symbol(const char *name);
 
-// Whether `address` is in the code of the NCCL that front_nccl_symbol has found.
-bool front_is_nccl_code(const void *address);
+// Whether `address` is in the code of the NCCL that shim_nccl_symbol has found.
+bool shim_is_nccl_code(const void *address);
 
 #endif  // ALLSUM_NCCL_SHIM_LIBRARIES_H

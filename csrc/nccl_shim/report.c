@@ -6,10 +6,10 @@
 #include <string.h>
 
 static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
-static char latest_failure[FRONT_TEXT_BYTES];
+static char latest_failure[SHIM_TEXT_BYTES];
 
-void front_say(const char *format, ...) {
-  char line[FRONT_TEXT_BYTES];
+void shim_say(const char *format, ...) {
+  char line[SHIM_TEXT_BYTES];
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(line, sizeof line, format, arguments);
@@ -21,26 +21,26 @@ void front_say(const char *format, ...) {
 }
 
 // A watchdog meets the same failure at every poll, so a repeat is not printed.
-nccl_result front_fail(nccl_result result, const char *format, ...) {
-  char text[FRONT_TEXT_BYTES] = "";
+nccl_result shim_fail(nccl_result result, const char *format, ...) {
+  char text[SHIM_TEXT_BYTES] = "";
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   pthread_mutex_lock(&failure_lock);
-  if (strcmp(text, latest_failure) != 0) front_say("%s", text);
+  if (strcmp(text, latest_failure) != 0) shim_say("%s", text);
   memcpy(latest_failure, text, sizeof text);
   pthread_mutex_unlock(&failure_lock);
   return result;
 }
 
-void front_latest_failure(char text[FRONT_TEXT_BYTES]) {
+void shim_latest_failure(char text[SHIM_TEXT_BYTES]) {
   pthread_mutex_lock(&failure_lock);
   memcpy(text, latest_failure, sizeof latest_failure);
   pthread_mutex_unlock(&failure_lock);
 }
 
-nccl_result front_result_of(allsum_status status) {
+nccl_result shim_result_of(allsum_status status) {
   switch (status) {
     case ALLSUM_OK:
       return NCCL_SUCCESS;

@@ -4,18 +4,18 @@
 
 #include "csrc/nccl_shim/abi.h"
 
-enum { FRONT_TEXT_BYTES = 1024 };
+enum { SHIM_TEXT_BYTES = 1024 };
 
 // Prints one line to stderr.
-__attribute__((format(printf, 1, 2))) void front_say(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void shim_say(const char *format, ...);
 
 // Says why, keeps the text for ncclGetLastError, and returns `result`.
-__attribute__((format(printf, 2, 3))) nccl_result front_fail(nccl_result result, const char *format,
-                                                             ...);
+__attribute__((format(printf, 2, 3))) nccl_result shim_fail(nccl_result result, const char *format,
+                                                            ...);
 
-// The latest text of front_fail on any thread, or "".
-void front_latest_failure(char text[FRONT_TEXT_BYTES]);
+// The latest text of shim_fail on any thread, or "".
+void shim_latest_failure(char text[SHIM_TEXT_BYTES]);
 
-nccl_result front_result_of(allsum_status status);
+nccl_result shim_result_of(allsum_status status);
 
 #endif  // ALLSUM_NCCL_SHIM_REPORT_H

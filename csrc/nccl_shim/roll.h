@@ -12,30 +12,30 @@
 
 #include "csrc/nccl_shim/settings.h"
 
-enum { FRONT_PATH_BYTES = 64 };
+enum { SHIM_PATH_BYTES = 64 };
 
 typedef struct {
   int fd;  // -1 if this rank is not on the roll
-  char path[FRONT_PATH_BYTES];
-} front_roll;
+  char path[SHIM_PATH_BYTES];
+} shim_roll;
 
 typedef struct {
   int present;
   uint64_t identity;    // the same for the ranks present, and unlike any other communicator's
   bool settings_agree;  // and could be read
-} front_attendance;
+} shim_attendance;
 
 // Folds `bytes` into `key`.
-uint64_t front_extend_key(uint64_t key, const void *bytes, size_t count);
+uint64_t shim_extend_key(uint64_t key, const void *bytes, size_t count);
 
 // The path of the file for `key`.
-void front_path_of(uint64_t key, char path[FRONT_PATH_BYTES]);
+void shim_path_of(uint64_t key, char path[SHIM_PATH_BYTES]);
 
 // `key` names the communicator. `settings` is NULL if they could not be read. A rank that cannot
 // sign counts as absent.
-void front_sign_roll(front_roll *roll, uint64_t key, const front_settings *settings);
+void shim_sign_roll(shim_roll *roll, uint64_t key, const shim_settings *settings);
 
 // Reads the roll, and removes it.
-front_attendance front_call_roll(front_roll *roll);
+shim_attendance shim_call_roll(shim_roll *roll);
 
 #endif  // ALLSUM_NCCL_SHIM_ROLL_H

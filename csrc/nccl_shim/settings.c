@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "csrc/comm/text.h"
+#include "csrc/base/text.h"
 #include "csrc/nccl_shim/report.h"
 
 enum { MINUTE_MS = 60000, WEEK_MS = 7 * 24 * 60 * MINUTE_MS };
@@ -20,20 +20,20 @@ static nccl_result read_switch(const char *variable, bool *on) {
   if (!is_set(variable)) return NCCL_SUCCESS;
   *on = is_on(variable);
   if (*on || is_off(variable)) return NCCL_SUCCESS;
-  return front_fail(NCCL_INVALID_ARGUMENT, "%s is \"%.60s\"; expected on or off", variable,
-                    getenv(variable));
+  return shim_fail(NCCL_INVALID_ARGUMENT, "%s is \"%.60s\"; expected on or off", variable,
+                   getenv(variable));
 }
 
-nccl_result front_read_settings(front_settings *settings) {
+nccl_result shim_read_settings(shim_settings *settings) {
   // An engine that promises batch invariance must not see the sum change with the message's size.
-  *settings = (front_settings){.is_batch_invariant = is_on("VLLM_BATCH_INVARIANT") ||
-                                                     is_on("SGLANG_ENABLE_DETERMINISTIC_INFERENCE"),
-                               .orders_graphs = !is_off("NCCL_GRAPH_MIXING_SUPPORT")};
+  *settings = (shim_settings){.is_batch_invariant = is_on("VLLM_BATCH_INVARIANT") ||
+                                                    is_on("SGLANG_ENABLE_DETERMINISTIC_INFERENCE"),
+                              .orders_graphs = !is_off("NCCL_GRAPH_MIXING_SUPPORT")};
   nccl_result result = read_switch("ALLSUM_BATCH_INVARIANT", &settings->is_batch_invariant);
   return result == NCCL_SUCCESS ? read_switch("ALLSUM_NCCL_LOG", &settings->logs) : result;
 }
 
-allsum_config front_allsum_config(const front_settings *settings, int device) {
+allsum_config shim_allsum_config(const shim_settings *settings, int device) {
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.device = device;
   config.job = "";  // the rendezvous path is unique already

@@ -10,11 +10,11 @@ typedef struct {
   bool is_batch_invariant;
   bool orders_graphs;
   bool logs;
-} front_settings;
+} shim_settings;
 
-nccl_result front_read_settings(front_settings *settings);
+nccl_result shim_read_settings(shim_settings *settings);
 
 // allsum's settings, with the defaults that suit a program written for NCCL.
-allsum_config front_allsum_config(const front_settings *settings, int device);
+allsum_config shim_allsum_config(const shim_settings *settings, int device);
 
 #endif  // ALLSUM_NCCL_SHIM_SETTINGS_H

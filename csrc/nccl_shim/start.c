@@ -7,11 +7,11 @@
 // Shared by the init's thread and the one that waits for it. The second to let go frees it.
 typedef struct {
   int rank, size;
-  char path[FRONT_PATH_BYTES];
+  char path[SHIM_PATH_BYTES];
   allsum_config config;
   allsum_comm *comm;
   allsum_status status;
-  char error[FRONT_TEXT_BYTES];
+  char error[SHIM_TEXT_BYTES];
   atomic_bool is_let_go;
 } pending_init;
 
@@ -28,25 +28,25 @@ static void *run_init(void *argument) {
 }
 
 static allsum_status explain(allsum_status status, const char *reason,
-                             char error[FRONT_TEXT_BYTES]) {
-  (void)snprintf(error, FRONT_TEXT_BYTES, "%s", reason);
+                             char error[SHIM_TEXT_BYTES]) {
+  (void)snprintf(error, SHIM_TEXT_BYTES, "%s", reason);
   return status;
 }
 
-allsum_status front_start_allsum(const front_comm *comm, const atomic_bool *is_ending,
-                                 allsum_comm **started, char error[FRONT_TEXT_BYTES]) {
+allsum_status shim_start_allsum(const shim_comm *comm, const atomic_bool *is_ending,
+                                allsum_comm **started, char error[SHIM_TEXT_BYTES]) {
   pending_init *init = malloc(sizeof *init);
   if (!init) return explain(ALLSUM_ERROR_SYSTEM, "no memory for init", error);
   *init = (pending_init){.rank = comm->rank,
                          .size = comm->size,
-                         .config = front_allsum_config(&comm->settings, comm->device)};
-  front_path_of(comm->identity, init->path);
+                         .config = shim_allsum_config(&comm->settings, comm->device)};
+  shim_path_of(comm->identity, init->path);
   pthread_t thread;
   if (pthread_create(&thread, NULL, run_init, init) != 0) {
     free(init);
     return explain(ALLSUM_ERROR_SYSTEM, "cannot start a thread for init", error);
   }
-  while (!init->is_let_go && !*is_ending) front_pause();
+  while (!init->is_let_go && !*is_ending) shim_pause();
   if (!atomic_exchange(&init->is_let_go, true)) {
     pthread_detach(thread);
     return explain(ALLSUM_ERROR_ABORTED, "the communicator ended during init", error);

@@ -7,7 +7,7 @@
 #include "csrc/nccl_shim/report.h"
 
 // Gives ALLSUM_ERROR_ABORTED as soon as `*is_ending` is set. After a failure, `error` says why.
-allsum_status front_start_allsum(const front_comm *comm, const atomic_bool *is_ending,
-                                 allsum_comm **started, char error[FRONT_TEXT_BYTES]);
+allsum_status shim_start_allsum(const shim_comm *comm, const atomic_bool *is_ending,
+                                allsum_comm **started, char error[SHIM_TEXT_BYTES]);
 
 #endif  // ALLSUM_NCCL_SHIM_START_H

@@ -12,9 +12,9 @@ PARSERS = [
     srcs = [parser + ".c"],
     hdrs = ["target.h"],
     deps = [
-        "//csrc/comm",
+        "//csrc/base:libcuda",
+        "//csrc/call",
         "//csrc/ipc",
-        "//csrc/ipc:libcuda",
     ],
     alwayslink = True,
 ) for parser in PARSERS]

@@ -5,7 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "csrc/ipc/hash.h"
+#include "csrc/base/arithmetic.h"
+#include "csrc/base/hash.h"
 #include "tests/fuzz/target.h"
 
 enum { MOST_BYTES = 2048, INPUTS_PER_SEED = 100000, MOST_EDITS = 4, LONGEST_RUN = 48 };
@@ -23,16 +24,14 @@ static size_t draw(size_t limit) {
   return state % limit;
 }
 
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
-
 // Replaces a run of bytes by nothing, by one byte repeated, or by a piece of the seed.
 static void edit(const input *seed) {
   uint8_t piece[LONGEST_RUN];
   size_t longest = draw(2) ? 1 : LONGEST_RUN;
   size_t at = draw(current.count + 1);
-  size_t removed = least(draw(longest + 1), current.count - at);
+  size_t removed = draw(MIN(longest, current.count - at) + 1);
   size_t from = draw(seed->count);
-  size_t added = least(draw(longest + 1), least(seed->count - from, MOST_BYTES - current.count));
+  size_t added = draw(MIN(longest, MIN(seed->count - from, MOST_BYTES - current.count)) + 1);
   if (draw(2)) {
     memcpy(piece, seed->bytes + from, added);
   } else {

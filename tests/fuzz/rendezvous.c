@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
   regmatch_t parts[2];
   bool is_record = strlen(text) == count && regexec(&record, text, 2, parts, 0) == 0;
 
-  char name[ALLSUM_BOARD_NAME_BYTES];
+  char name[ALLSUM_SEGMENT_NAME_BYTES];
   REQUIRE(allsum_parse_rendezvous((const char *)bytes, count, name) == is_record);
   if (is_record) {
     fuzz_accepted++;

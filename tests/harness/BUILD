@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tests/sim:image.bzl", "sim_image")
+load("//sim:image.bzl", "sim_image")
 load("//tools/bazel:cuda.bzl", "cuda_image")
 
 package(
@@ -19,8 +19,8 @@ cc_library(
     ],
     hdrs = ["trial.h"],
     deps = [
-        "//tools/reference",
-        "//tools/rig",
+        "//support/launcher",
+        "//support/reference",
     ],
 )
 
@@ -30,15 +30,17 @@ cc_library(
         "collective.c",
         "harness.c",
         "textbook.c",
+        "variants.c",
     ],
     hdrs = [
         "collective.h",
         "harness.h",
         "textbook.h",
+        "variants.h",
     ],
     deps = [
         ":trial",
-        "//tests/shim",
+        "//tests/gtest_adapter",
     ],
 )
 
@@ -69,7 +71,7 @@ cc_library(
     name = "gpu",
     deps = [
         ":probe_image",
-        "//tools/rig:gpu",
+        "//support/launcher:real_gpus",
     ],
 )
 
@@ -77,6 +79,6 @@ cc_library(
     name = "sim",
     deps = [
         ":simulated_probe_image",
-        "//tests/sim",
+        "//sim",
     ],
 )

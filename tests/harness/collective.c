@@ -111,7 +111,7 @@ void collective_reseed(collective *c, uint64_t seed, CUstream stream) {
   put(c, c->before, c->input, ref_input_rows(call, c->rank), inputs[c->rank]);
   memcpy(c->expected, c->before, c->bytes);
   put(c, c->expected, c->output, output_rows, output);
-  rig_upload(c->device, c->before, c->bytes, stream);
+  gpu_upload(c->device, c->before, c->bytes, stream);
 
   for (int rank = 0; rank < call->size; rank++) free(inputs[rank]);
   free(output);
@@ -119,7 +119,7 @@ void collective_reseed(collective *c, uint64_t seed, CUstream stream) {
 
 collective *collective_new(allsum_comm *comm, CUstream stream, collective_spec spec) {
   allsum_info info = ALLSUM_INFO_INIT;
-  RIG_OK(allsum_comm_info(comm, &info));
+  ALLSUM_CHECK(allsum_comm_info(comm, &info));
   spec.call.size = info.size;
   collective *c = allocate(sizeof *c);
   *c = (collective){.spec = spec, .comm = comm, .rank = info.rank};
@@ -127,14 +127,14 @@ collective *collective_new(allsum_comm *comm, CUstream stream, collective_spec s
   c->before = allocate(3 * c->bytes);
   c->expected = c->before + c->bytes;
   c->after = c->expected + c->bytes;
-  c->device = rig_alloc(c->bytes);
+  c->device = gpu_alloc(c->bytes);
   c->args = args_of(c);
   collective_reseed(c, spec.seed, stream);
   return c;
 }
 
 void collective_free(collective *c) {
-  rig_free(c->device);
+  gpu_free(c->device);
   free(c->before);
   free(c);
 }
@@ -182,7 +182,7 @@ static void compare(const collective *c, bool nans_are_equal) {
 }
 
 void collective_check(collective *c, CUstream stream) {
-  rig_download(c->after, c->device, c->bytes, stream);
+  gpu_download(c->after, c->device, c->bytes, stream);
   CHECKF(allsum_comm_status(c->comm, NULL) == ALLSUM_OK, "%s: %s", collective_describe(&c->spec),
          allsum_last_error());
   compare(c, reduces_floats(&c->spec.call));
@@ -193,11 +193,11 @@ void collective_check_poisoned(collective *c, CUstream stream) {
   for (size_t row = 0; row < ref_output_rows(call, c->rank); row++) {
     memset(c->expected + c->output.offset + row * c->output.stride, POISON, row_bytes(call));
   }
-  rig_download(c->after, c->device, c->bytes, stream);
+  gpu_download(c->after, c->device, c->bytes, stream);
   compare(c, false);
 }
 
-void check_collective(rig_rank *self, allsum_comm *comm, collective_spec spec) {
+void check_collective(job_rank *self, allsum_comm *comm, collective_spec spec) {
   static _Thread_local uint64_t calls;  // the same on all ranks
   spec.seed += ++calls << 20;
   collective *c = collective_new(comm, self->stream, spec);
@@ -263,7 +263,7 @@ collective_habits collective_draw_habits(uint64_t *random, int rank) {
   return habits;
 }
 
-collective_spec collective_draw_spec(uint64_t *random, const rig_rank *self, ref_kind kind,
+collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref_kind kind,
                                      size_t most_hidden) {
   collective_spec spec = {.call.kind = kind};
   ref_collective *call = &spec.call;

@@ -3,8 +3,8 @@
 #ifndef ALLSUM_TESTS_HARNESS_COLLECTIVE_H
 #define ALLSUM_TESTS_HARNESS_COLLECTIVE_H
 
-#include "tools/reference/collectives.h"
-#include "tools/rig/ranks.h"
+#include "support/launcher/ranks.h"
+#include "support/reference/collectives.h"
 
 typedef struct {
   size_t misalignment;  // in elements
@@ -60,7 +60,7 @@ void collective_check(collective *c, CUstream stream);
 void collective_check_poisoned(collective *c, CUstream stream);
 
 // Makes, calls, checks and frees one, with new data.
-void check_collective(rig_rank *self, allsum_comm *comm, collective_spec spec);
+void check_collective(job_rank *self, allsum_comm *comm, collective_spec spec);
 
 // Valid until this thread's next call.
 const char *collective_describe(const collective_spec *spec);
@@ -77,7 +77,7 @@ uint32_t collective_draw(uint64_t *random, size_t limit);
 // These advance `random` alike on all ranks. Habits come out different on each; in a third of the
 // draws all ranks are aligned and dense, which is the fast path.
 collective_habits collective_draw_habits(uint64_t *random, int rank);
-collective_spec collective_draw_spec(uint64_t *random, const rig_rank *self, ref_kind kind,
+collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref_kind kind,
                                      size_t most_hidden);
 
 #endif  // ALLSUM_TESTS_HARNESS_COLLECTIVE_H

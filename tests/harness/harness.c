@@ -16,8 +16,8 @@ void check_error(allsum_status got, allsum_status wanted, const char *words, con
             got == ALLSUM_OK ? "" : allsum_last_error(), allsum_status_name(wanted), words);
 }
 
-static int run_body(rig_rank *self, void *body) {
-  test_on_rank(rig_fail);
+static int run_body(job_rank *self, void *body) {
+  test_on_rank(job_fail);
   // Freed images stay in the heap, or each trial would spend most of its time on page faults.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
@@ -27,17 +27,17 @@ static int run_body(rig_rank *self, void *body) {
 
 void on_ranks_with_victim(int size, int victim, rank_body body) {
   static int gpus = -1;
-  if (gpus < 0) gpus = rig_is_simulated() ? 1 : rig_count_gpus();
+  if (gpus < 0) gpus = job_is_simulated() ? 1 : job_count_gpus();
   if (gpus == 0) SKIP("no GPU");
   int results[ALLSUM_MAX_RANKS];
   // A client that is killed can wreck an MPS server, so such ranks share the GPU without one.
   char *mps = victim >= 0 && getenv(MPS_FOLDER) ? strdup(getenv(MPS_FOLDER)) : NULL;
   if (mps) setenv(MPS_FOLDER, test_folder(), 1);
-  rig_run_ranks(size, run_body, &body, DEADLINE_S, results);
+  job_run_ranks(size, run_body, &body, DEADLINE_S, results);
   if (mps) setenv(MPS_FOLDER, mps, 1);
   free(mps);
   for (int rank = 0; rank < size; rank++) {
-    CHECKF(results[rank] == (rank == victim ? RIG_KILLED : 0), "rank %d of %d ended with %d", rank,
+    CHECKF(results[rank] == (rank == victim ? JOB_KILLED : 0), "rank %d of %d ended with %d", rank,
            size, results[rank]);
   }
 }
@@ -51,7 +51,7 @@ void on_ranks_with_many_queues(int size, rank_body body) {
 }
 
 size_t scaled(size_t on_gpu, size_t on_simulator) {
-  return rig_is_simulated() ? on_simulator : on_gpu;
+  return job_is_simulated() ? on_simulator : on_gpu;
 }
 
 allsum_config test_config(void) {
@@ -63,9 +63,9 @@ allsum_config test_config(void) {
   return config;
 }
 
-allsum_comm *test_comm(rig_rank *self) {
+allsum_comm *test_comm(job_rank *self) {
   allsum_config config = test_config();
-  return rig_comm(self, &config);
+  return job_new_comm(self, &config);
 }
 
 void check_result(trial *t, CUstream stream) {
@@ -75,7 +75,7 @@ void check_result(trial *t, CUstream stream) {
   CHECK(trial_matches(t));
 }
 
-trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+trial *run_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
   static _Thread_local uint64_t trials;  // the same on all ranks, and new data for every call
   spec.seed += ++trials << 20;
   trial *t = trial_new(comm, self->stream, spec);
@@ -85,14 +85,14 @@ trial *run_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
   return t;
 }
 
-void check_trial(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+void check_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
   trial_free(run_trial(self, comm, spec));
 }
 
 CUgraphExec capture_trial(const trial *t, CUstream stream) {
-  rig_begin_capture(stream);
+  gpu_begin_capture(stream);
   CHECK_OK(trial_call(t, stream));
-  return rig_end_capture(stream);
+  return gpu_end_capture(stream);
 }
 
 allsum_dtype float_dtype(size_t number) { return (allsum_dtype)(ALLSUM_FLOAT16 + number % 3); }
@@ -107,7 +107,7 @@ trial_spec with_usable_method(trial_spec spec, size_t number) {
   return with_method(spec, (int)(number % (spec.moe.top_k ? STAGED_METHODS : METHODS)));
 }
 
-void check_every_method(rig_rank *self, allsum_comm *comm, trial_spec spec) {
+void check_every_method(job_rank *self, allsum_comm *comm, trial_spec spec) {
   for (int method = 0; method < METHODS; method++)
     check_trial(self, comm, with_method(spec, method));
 }

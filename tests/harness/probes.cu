@@ -1,4 +1,4 @@
-#include "csrc/kernels/primitives.cuh"
+#include "csrc/kernels/core/primitives.cuh"
 #include "tests/harness/probes.h"
 
 ALLSUM_DEVICE void delay(uint32_t nanoseconds) {

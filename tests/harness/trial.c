@@ -14,12 +14,12 @@ static bool is_shared(const trial *t) { return t->spec.mode >= ZERO_COPY; }
 void trial_reseed(trial *t, uint64_t seed, CUstream stream) {
   t->spec.seed = seed;
   trial_make_data(t);
-  rig_upload(t->device, t->before, t->bytes, stream);
+  gpu_upload(t->device, t->before, t->bytes, stream);
 }
 
 trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   allsum_info info = ALLSUM_INFO_INIT;
-  RIG_OK(allsum_comm_info(comm, &info));
+  ALLSUM_CHECK(allsum_comm_info(comm, &info));
   trial *t = trial_allocate(sizeof *t);
   *t = (trial){.spec = spec, .comm = comm, .rank = info.rank, .size = info.size};
   trial_lay_out(t);
@@ -27,8 +27,8 @@ trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   t->expected = t->before + t->bytes;
   t->after = t->expected + t->bytes;
   void *device = NULL;
-  if (is_shared(t)) RIG_OK(allsum_mem_alloc(comm, t->bytes, &device));
-  t->device = device ? device : rig_alloc(t->bytes);
+  if (is_shared(t)) ALLSUM_CHECK(allsum_mem_alloc(comm, t->bytes, &device));
+  t->device = device ? device : gpu_alloc(t->bytes);
   trial_aim(t, t->device);
   trial_reseed(t, spec.seed, stream);
   return t;
@@ -36,9 +36,9 @@ trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
 
 void trial_free(trial *t) {
   if (is_shared(t)) {
-    RIG_OK(allsum_mem_free(t->comm, t->device));
+    ALLSUM_CHECK(allsum_mem_free(t->comm, t->device));
   } else {
-    rig_free(t->device);
+    gpu_free(t->device);
   }
   trial_free_host_part(t);
 }
@@ -57,4 +57,4 @@ allsum_status trial_call(const trial *t, CUstream stream) {
   return allsum_all_reduce(t->comm, &t->args, stream);
 }
 
-void trial_fetch(trial *t, CUstream stream) { rig_download(t->after, t->device, t->bytes, stream); }
+void trial_fetch(trial *t, CUstream stream) { gpu_download(t->after, t->device, t->bytes, stream); }

@@ -5,9 +5,9 @@
 #ifndef ALLSUM_TESTS_HARNESS_TRIAL_H
 #define ALLSUM_TESTS_HARNESS_TRIAL_H
 
-#include "tools/reference/quant.h"
-#include "tools/reference/reference.h"
-#include "tools/rig/ranks.h"
+#include "support/launcher/ranks.h"
+#include "support/reference/quant.h"
+#include "support/reference/reference.h"
 
 // In the image's order: what a call reads, and from OUTPUT on what it writes.
 typedef enum {

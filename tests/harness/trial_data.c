@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/reference/compression.h"
+#include "support/reference/moe.h"
 #include "tests/harness/trial_parts.h"
-#include "tools/reference/compression.h"
-#include "tools/reference/moe.h"
 
 enum { GUARD = 0x5A };
 

@@ -36,7 +36,7 @@ cc_test(
     deps = [
         ":suite",
         "//csrc/nccl_shim:logic",
-        "//tests/sim",
+        "//sim",
     ],
 )
 
@@ -51,7 +51,7 @@ cc_binary(
     deps = [
         ":suite",
         "//:shared",
-        "//tools/rig:gpu",
+        "//support/launcher:real_gpus",
     ],
 )
 
@@ -80,7 +80,7 @@ cc_test(
     linkopts = ["-ldl"],
     local_defines = ['%s=\\"$(rootpath %s)\\"' % entry for entry in LIBRARIES.items()],
     deps = [
-        "//tests/shim",
+        "//tests/gtest_adapter",
         "@nccl//:headers",
     ],
 )

@@ -5,45 +5,45 @@
 
 enum { SMALL = 700, LARGE = 2000 };  // elements, either side of the limit below
 
-static ncclComm_t connect_with_limit(rig_rank *self) {
+static ncclComm_t connect_with_limit(job_rank *self) {
   setenv("ALLSUM_SERVE_UP_TO", "6 KiB", 1);
   return connect_ranks(self);
 }
 
-static void check_operations(rig_rank *self, ncclComm_t comm) {
+static void check_operations(job_rank *self, ncclComm_t comm) {
   static const struct {
     ncclRedOp_t op;
     int64_t result;
   } cases[] = {{ncclSum, 4}, {ncclProd, -21}, {ncclMax, 7}, {ncclMin, -3}, {ncclAvg, 2}};
-  int64_t *tensor = rig_alloc(sizeof *tensor);
+  int64_t *tensor = gpu_alloc(sizeof *tensor);
   for (size_t i = 0; i < COUNT(cases); i++) {
     int64_t value = self->rank ? 7 : -3;
-    rig_upload(tensor, &value, sizeof value, self->stream);
+    gpu_upload(tensor, &value, sizeof value, self->stream);
     NCCL(ncclAllReduce(tensor, tensor, 1, ncclInt64, cases[i].op, comm, self->stream));
-    rig_download(&value, tensor, sizeof value, self->stream);
+    gpu_download(&value, tensor, sizeof value, self->stream);
     CHECKF(value == cases[i].result, "operation %d gave %ld", cases[i].op, value);
   }
 }
 
 // 1 + 2, which comes out otherwise if the bits are taken for another type's.
-static void check_types(rig_rank *self, ncclComm_t comm) {
+static void check_types(job_rank *self, ncclComm_t comm) {
   static const struct {
     ncclDataType_t type;
     uint32_t terms[2], sum;
   } cases[] = {{ncclFloat16, {0x3C00, 0x4000}, 0x4200},
                {ncclBfloat16, {0x3F80, 0x4000}, 0x4040},
                {ncclInt32, {0x3F800000, 0x40000000}, 0x7F800000}};
-  uint32_t *tensor = rig_alloc(sizeof *tensor);
+  uint32_t *tensor = gpu_alloc(sizeof *tensor);
   for (size_t i = 0; i < COUNT(cases); i++) {
     uint32_t bits = cases[i].terms[self->rank];
-    rig_upload(tensor, &bits, sizeof bits, self->stream);
+    gpu_upload(tensor, &bits, sizeof bits, self->stream);
     NCCL(ncclAllReduce(tensor, tensor, 1, cases[i].type, ncclSum, comm, self->stream));
-    rig_download(&bits, tensor, sizeof bits, self->stream);
+    gpu_download(&bits, tensor, sizeof bits, self->stream);
     CHECKF(bits == cases[i].sum, "type %d gave %#x", cases[i].type, bits);
   }
 }
 
-static void check_parts(rig_rank *self, ncclComm_t comm) {
+static void check_parts(job_rank *self, ncclComm_t comm) {
   CUstream stream = self->stream;
   float factor = (float)self->rank + 1;
   float *input = ramp(2 * SMALL, factor, stream);
@@ -91,7 +91,7 @@ NCCL_TEST(calls, a_group_launches_both_kinds_at_its_outermost_end, 2) {
   NCCL(ncclGroupEnd());
   finish(comm, stream);
   check_ramp(small, SMALL, 12, stream);
-  check_ramp(large, LARGE, rig_is_simulated() ? factor : 3, stream);
+  check_ramp(large, LARGE, job_is_simulated() ? factor : 3, stream);
   destroy_and_expect(comm, "all_reduce 3/1");
 }
 
@@ -102,46 +102,46 @@ static void double_up(ncclComm_t comm, float *tensor, CUstream stream) {
 static CUgraphExec capture_two_branches(ncclComm_t comm, float *tensor, CUstream trunk,
                                         CUstream branch) {
   CUevent event = NULL;
-  RIG_CU(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  rig_begin_capture(trunk);
-  RIG_CU(EventRecord, event, trunk);
-  RIG_CU(StreamWaitEvent, branch, event, 0);
+  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  gpu_begin_capture(trunk);
+  CU_CHECK(EventRecord, event, trunk);
+  CU_CHECK(StreamWaitEvent, branch, event, 0);
   double_up(comm, tensor, trunk);
   double_up(comm, tensor, branch);
   double_up(comm, tensor, trunk);
-  RIG_CU(EventRecord, event, branch);
-  RIG_CU(StreamWaitEvent, trunk, event, 0);
-  return rig_end_capture(trunk);
+  CU_CHECK(EventRecord, event, branch);
+  CU_CHECK(StreamWaitEvent, trunk, event, 0);
+  return gpu_end_capture(trunk);
 }
 
 // Nothing but the communicator orders these calls. Rank 1 is late, so rank 0's would all overlap.
 NCCL_TEST(calls, streams_branches_and_graphs_keep_their_order, 2) {
   ncclComm_t comm = connect_ranks(self);
-  CUstream streams[] = {self->stream, rig_stream(), rig_stream()};
+  CUstream streams[] = {self->stream, gpu_new_stream(), gpu_new_stream()};
   float *tensor = ramp(SMALL, 1, streams[0]);
   CUgraphExec forked = capture_two_branches(comm, tensor, streams[0], streams[1]);
-  rig_begin_capture(streams[1]);
+  gpu_begin_capture(streams[1]);
   CUdeviceptr scratch = 0;  // CUDA restricts the editing of a graph that allocates
-  if (!rig_is_simulated()) RIG_CU(MemAllocAsync, &scratch, 256, streams[1]);
+  if (!job_is_simulated()) CU_CHECK(MemAllocAsync, &scratch, 256, streams[1]);
   double_up(comm, tensor, streams[1]);
   double_up(comm, tensor, streams[1]);
-  if (scratch) RIG_CU(MemFreeAsync, scratch, streams[1]);
-  CUgraphExec straight = rig_end_capture(streams[1]);
+  if (scratch) CU_CHECK(MemFreeAsync, scratch, streams[1]);
+  CUgraphExec straight = gpu_end_capture(streams[1]);
   check_ramp(tensor, SMALL, 1, streams[0]);
-  rig_barrier(self);
-  if (self->rank == 1) rig_sleep(0.05);
+  job_barrier(self);
+  if (self->rank == 1) job_sleep(0.05);
   for (int round = 0; round < 2; round++) {
     double_up(comm, tensor, streams[2]);
-    RIG_CU(GraphLaunch, forked, streams[0]);
-    RIG_CU(GraphLaunch, straight, streams[1]);
+    CU_CHECK(GraphLaunch, forked, streams[0]);
+    CU_CHECK(GraphLaunch, straight, streams[1]);
     double_up(comm, tensor, streams[2]);
     double_up(comm, tensor, streams[0]);
   }
   for (size_t i = 0; i < COUNT(streams); i++) finish(comm, streams[i]);
   NCCL(final_state(comm));
   check_ramp(tensor, SMALL, 1 << 16, streams[0]);
-  RIG_CU(GraphExecDestroy, forked);
-  RIG_CU(GraphExecDestroy, straight);
+  CU_CHECK(GraphExecDestroy, forked);
+  CU_CHECK(GraphExecDestroy, straight);
   destroy_and_expect(comm, "all_reduce 11/0");
 }
 
@@ -150,17 +150,17 @@ NCCL_TEST(calls, ranks_need_not_capture_alike, 2) {
   float *tensor = ramp(SMALL, 1, self->stream);
   CUgraphExec graphs[2] = {0};  // the first is never replayed
   for (int i = 0; i < 2 && self->rank == 0; i++) {
-    rig_begin_capture(self->stream);
+    gpu_begin_capture(self->stream);
     double_up(comm, tensor, self->stream);
-    graphs[i] = rig_end_capture(self->stream);
+    graphs[i] = gpu_end_capture(self->stream);
   }
   for (int call = 0; call < 3; call++) {
-    if (self->rank == 0) RIG_CU(GraphLaunch, graphs[1], self->stream);
+    if (self->rank == 0) CU_CHECK(GraphLaunch, graphs[1], self->stream);
     if (self->rank == 1) double_up(comm, tensor, self->stream);
   }
   finish(comm, self->stream);
   check_ramp(tensor, SMALL, 8, self->stream);
-  for (int i = 0; i < 2 && self->rank == 0; i++) RIG_CU(GraphExecDestroy, graphs[i]);
+  for (int i = 0; i < 2 && self->rank == 0; i++) CU_CHECK(GraphExecDestroy, graphs[i]);
   NCCL(ncclCommDestroy(comm));
 }
 
@@ -180,7 +180,7 @@ NCCL_TEST(calls, one_that_fails_on_one_rank_never_pairs_with_the_next, 2) {
     check_sum(comm, SMALL, self->stream);
     if (self->rank == 0) fail_to_call(comm, tensor, way, self->stream);
     double_up(comm, tensor, self->stream);
-    RIG_CU(StreamSynchronize, self->stream);
+    CU_CHECK(StreamSynchronize, self->stream);
     CHECK_NCCL(ncclCommDestroy(comm), ncclInvalidUsage);
     CHECK(strstr(ncclGetLastError(NULL), "rank 0 has skipped a call"));
   }

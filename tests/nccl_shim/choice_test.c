@@ -1,13 +1,13 @@
 // Which communicators and sizes allsum serves, on the simulator.
 #include <stdlib.h>
 
+#include "sim/sim.h"
 #include "tests/nccl_shim/fixture.h"
 #include "tests/nccl_shim/stand_in.h"
-#include "tests/sim/sim.h"
 
 enum { SMALL = 700, MIB = 1 << 20 };
 
-static ncclComm_t connect_and_expect(rig_rank *self, ncclResult_t wanted, const char *words) {
+static ncclComm_t connect_and_expect(job_rank *self, ncclResult_t wanted, const char *words) {
   ncclComm_t comm = NULL;
   ncclUniqueId id = shared_id(self);
   start_listening();
@@ -26,7 +26,7 @@ static bool is_served(ncclComm_t comm, size_t bytes, CUstream stream) {
   return result == ncclInvalidArgument;
 }
 
-static void expect_limit(rig_rank *self, size_t bytes, const char *reason) {
+static void expect_limit(job_rank *self, size_t bytes, const char *reason) {
   ncclComm_t comm = connect_and_expect(self, ncclSuccess, reason);
   CHECK(is_served(comm, bytes ? bytes : 1024 * MIB, self->stream));
   CHECK(!bytes || !is_served(comm, bytes + 4, self->stream));
@@ -52,7 +52,7 @@ NCCL_TEST(choice, batch_invariance_lifts_the_limit_of_reductions, 2) {
   }
 }
 
-static void expect_refusal(rig_rank *self, ncclResult_t wanted, const char *words) {
+static void expect_refusal(job_rank *self, ncclResult_t wanted, const char *words) {
   ncclComm_t comm = connect_and_expect(self, wanted, words);
   CHECK(strstr(ncclGetLastError(NULL), words));
   CHECK_NCCL(final_state(comm), wanted);
@@ -76,7 +76,7 @@ NCCL_TEST(choice, a_bad_setting_fails_init_on_every_rank, 2) {
                  self->rank ? "\"maybe\"; expected on or off" : "cannot be read");
 }
 
-static void expect_nccl_alone(rig_rank *self, const char *reason) {
+static void expect_nccl_alone(job_rank *self, const char *reason) {
   ncclComm_t comm = connect_and_expect(self, ncclSuccess, reason);
   check_forwarded_sum(comm, SMALL, self->stream);
   destroy_and_expect(comm, "all_reduce 0/1");
@@ -96,7 +96,7 @@ NCCL_TEST(choice, no_memory_on_one_rank_leaves_all_to_nccl, 3) {
 
 // A rank on another machine looks the same.
 NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
-  double start = rig_seconds();
+  double start = job_seconds();
   if (self->rank < 2) {
     expect_nccl_alone(self, "not all ranks have the front end");
   } else {
@@ -105,7 +105,7 @@ NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
     check_forwarded_sum(comm, SMALL, self->stream);
     NCCL(ncclCommDestroy(comm));
   }
-  CHECK(rig_seconds() < start + 1);
+  CHECK(job_seconds() < start + 1);
 }
 
 NCCL_TEST(choice, too_many_ranks_stay_with_nccl, 1) {

@@ -17,7 +17,7 @@ void check_nccl(ncclResult_t got, ncclResult_t wanted, const char *call, const c
   test_fail(file, line, "%s gave %d, not %d: %s", call, got, wanted, ncclGetLastError(NULL));
 }
 
-static void run_rank(rig_rank *self) {
+static void run_rank(job_rank *self) {
   setenv("ALLSUM_NCCL_LOG", "on", 1);
   backend_on_rank();
   test_body(self);
@@ -29,35 +29,35 @@ void on_nccl_ranks(int size, int victim, rank_body body) {
   on_ranks_with_victim(size, victim, run_rank);
 }
 
-ncclUniqueId shared_id(rig_rank *self) {
+ncclUniqueId shared_id(job_rank *self) {
   ncclUniqueId mine = {0};
   ncclUniqueId all[ALLSUM_MAX_RANKS];
   if (self->rank == 0) NCCL(ncclGetUniqueId(&mine));
-  rig_all_gather(self, &mine, all, sizeof mine);
+  job_all_gather(self, &mine, all, sizeof mine);
   return all[0];
 }
 
-ncclComm_t connect_ranks(rig_rank *self) {
+ncclComm_t connect_ranks(job_rank *self) {
   ncclComm_t comm = NULL;
   NCCL(ncclCommInitRank(&comm, self->size, shared_id(self), self->rank));
   return comm;
 }
 
-ncclComm_t start_without_blocking(rig_rank *self) {
+ncclComm_t start_without_blocking(job_rank *self) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   ncclComm_t comm = NULL;
   ncclUniqueId id = shared_id(self);
-  if (self->rank > 0) rig_barrier(self);  // so rank 0's call would hang if it blocked
+  if (self->rank > 0) job_barrier(self);  // so rank 0's call would hang if it blocked
   ncclResult_t result = ncclCommInitRankConfig(&comm, self->size, id, self->rank, &config);
   CHECK(result == ncclInProgress || (self->rank > 0 && result == ncclSuccess));
-  if (self->rank == 0) rig_barrier(self);
+  if (self->rank == 0) job_barrier(self);
   return comm;
 }
 
 ncclResult_t final_state(ncclComm_t comm) {
   ncclResult_t state = ncclInProgress;
-  for (double start = rig_seconds(); rig_seconds() < start + PATIENCE_S; rig_sleep(1e-4)) {
+  for (double start = job_seconds(); job_seconds() < start + PATIENCE_S; job_sleep(1e-4)) {
     NCCL(ncclCommGetAsyncError(comm, &state));
     if (state != ncclInProgress) break;
   }
@@ -65,8 +65,8 @@ ncclResult_t final_state(ncclComm_t comm) {
 }
 
 void finish(ncclComm_t comm, CUstream stream) {
-  for (double start = rig_seconds(); rig_seconds() < start + PATIENCE_S; rig_sleep(1e-3)) {
-    if (rig_cu.StreamQuery(stream) != CUDA_ERROR_NOT_READY) return;
+  for (double start = job_seconds(); job_seconds() < start + PATIENCE_S; job_sleep(1e-3)) {
+    if (gpu_cu.StreamQuery(stream) != CUDA_ERROR_NOT_READY) return;
   }
   ncclCommAbort(comm);
   CHECKF(false, "the stream did not finish");
@@ -104,8 +104,8 @@ float *ramp(size_t count, float factor, CUstream stream) {
   float *values = malloc(count * sizeof *values);
   CHECK(values);
   for (size_t i = 0; i < count; i++) values[i] = ramp_at(i, factor);
-  float *tensor = rig_alloc(count * sizeof *values);
-  rig_upload(tensor, values, count * sizeof *values, stream);
+  float *tensor = gpu_alloc(count * sizeof *values);
+  gpu_upload(tensor, values, count * sizeof *values, stream);
   free(values);
   return tensor;
 }
@@ -113,7 +113,7 @@ float *ramp(size_t count, float factor, CUstream stream) {
 void check_ramp(const float *tensor, size_t count, float factor, CUstream stream) {
   float *values = malloc(count * sizeof *values);
   CHECK(values);
-  rig_download(values, tensor, count * sizeof *values, stream);
+  gpu_download(values, tensor, count * sizeof *values, stream);
   for (size_t i = 0; i < count; i++) {
     CHECKF(values[i] == ramp_at(i, factor), "element %zu is %g, not %g", i, (double)values[i],
            (double)ramp_at(i, factor));
@@ -140,5 +140,5 @@ void check_sum(ncclComm_t comm, size_t count, CUstream stream) {
 }
 
 void check_forwarded_sum(ncclComm_t comm, size_t count, CUstream stream) {
-  sum_and_check(comm, count, !rig_is_simulated(), stream);
+  sum_and_check(comm, count, !job_is_simulated(), stream);
 }

@@ -21,14 +21,14 @@ void backend_on_rank(void);
 void on_nccl_ranks(int size, int victim, rank_body body);
 
 #define NCCL_TEST(suite, name, size)                                    \
-  static void suite##_##name##_rank(rig_rank *self);                    \
+  static void suite##_##name##_rank(job_rank *self);                    \
   TEST(suite, name) { on_nccl_ranks(size, -1, suite##_##name##_rank); } \
-  static void suite##_##name##_rank(rig_rank *self)
+  static void suite##_##name##_rank(job_rank *self)
 
 // All collective.
-ncclUniqueId shared_id(rig_rank *self);
-ncclComm_t connect_ranks(rig_rank *self);
-ncclComm_t start_without_blocking(rig_rank *self);
+ncclUniqueId shared_id(job_rank *self);
+ncclComm_t connect_ranks(job_rank *self);
+ncclComm_t start_without_blocking(job_rank *self);
 
 // Polls until the state is no longer ncclInProgress, and returns it.
 ncclResult_t final_state(ncclComm_t comm);

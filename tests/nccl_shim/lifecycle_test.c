@@ -26,10 +26,10 @@ NCCL_TEST(lifecycle, init_and_split_need_not_block, 2) {
   check_forwarded_sum(parent, 2 * SMALL, self->stream);
 
   ncclComm_t child = NULL;
-  if (self->rank > 0) rig_barrier(self);
+  if (self->rank > 0) job_barrier(self);
   ncclResult_t result = ncclCommSplit(parent, 0, self->rank, &child, NULL);
   CHECK(result == ncclSuccess || result == ncclInProgress);
-  if (self->rank == 0) rig_barrier(self);
+  if (self->rank == 0) job_barrier(self);
   NCCL(final_state(parent));
   CHECK(child);
   NCCL(final_state(child));
@@ -38,14 +38,14 @@ NCCL_TEST(lifecycle, init_and_split_need_not_block, 2) {
   destroy_and_expect(parent, "all_reduce 1/1");
 }
 
-static int device_of(int rank) { return rank % rig_device_count(); }
+static int device_of(int rank) { return rank % gpu_count(); }
 
 static void drive_two_ranks(ncclComm_t comms[2]) {
   CUstream streams[2];
   float *tensors[2];
   for (int rank = 0; rank < 2; rank++) {
-    rig_use_device(device_of(rank));
-    streams[rank] = rig_stream();
+    gpu_use(device_of(rank));
+    streams[rank] = gpu_new_stream();
     tensors[rank] = ramp(SMALL, (float)rank + 1, streams[rank]);
   }
   NCCL(ncclGroupStart());
@@ -56,7 +56,7 @@ static void drive_two_ranks(ncclComm_t comms[2]) {
   }
   NCCL(ncclGroupEnd());
   for (int rank = 0; rank < 2; rank++) {
-    rig_use_device(device_of(rank));
+    gpu_use(device_of(rank));
     check_ramp(tensors[rank], SMALL, 6, streams[rank]);
   }
   for (int rank = 0; rank < 2; rank++) destroy_and_expect(comms[rank], "all_reduce 2/0");
@@ -67,7 +67,7 @@ NCCL_TEST(lifecycle, one_thread_makes_its_ranks_in_a_group, 1) {
   ncclUniqueId id = shared_id(self);
   NCCL(ncclGroupStart());
   for (int rank = 0; rank < 2; rank++) {
-    rig_use_device(device_of(rank));
+    gpu_use(device_of(rank));
     NCCL(ncclCommInitRank(&comms[rank], 2, id, rank));
   }
   NCCL(ncclGroupEnd());
@@ -84,7 +84,7 @@ NCCL_TEST(lifecycle, one_thread_makes_its_ranks_with_init_all, 1) {
 NCCL_TEST(lifecycle, destroy_lets_a_queued_call_finish, 2) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, (float)self->rank + 1, self->stream);
-  if (self->rank == 1) rig_sleep(0.2);
+  if (self->rank == 1) job_sleep(0.2);
   NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, self->stream));
   destroy_and_expect(comm, "all_reduce 1/0");
   check_ramp(tensor, SMALL, 3, self->stream);
@@ -95,14 +95,14 @@ NCCL_TEST(lifecycle, abort_frees_a_call_that_waits, 2) {
   float *tensor = ramp(SMALL, 1, self->stream);
   if (self->rank == 0) {
     NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, self->stream));
-    rig_sleep(0.05);
-    CHECK(rig_cu.StreamQuery(self->stream) == CUDA_ERROR_NOT_READY);
-    double start = rig_seconds();
+    job_sleep(0.05);
+    CHECK(gpu_cu.StreamQuery(self->stream) == CUDA_ERROR_NOT_READY);
+    double start = job_seconds();
     NCCL(ncclCommAbort(comm));
-    RIG_CU(StreamSynchronize, self->stream);
-    CHECK(rig_seconds() < start + 5);
+    CU_CHECK(StreamSynchronize, self->stream);
+    CHECK(job_seconds() < start + 5);
   }
-  rig_barrier(self);
+  job_barrier(self);
   if (self->rank == 0) return;
   CHECK_NCCL(final_state(comm), ncclRemoteError);
   CHECK(strstr(ncclGetLastError(comm), "rank 0 aborted"));
@@ -114,11 +114,11 @@ NCCL_TEST(lifecycle, abort_frees_a_call_that_waits, 2) {
 NCCL_TEST(lifecycle, a_mismatch_is_an_async_error_that_nccl_does_not_see, 2) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
-  rig_barrier(self);
+  job_barrier(self);
   NCCL(ncclAllReduce(tensor, tensor, SMALL - (size_t)self->rank, ncclFloat32, ncclSum, comm,
                      self->stream));
   finish(comm, self->stream);
-  rig_barrier(self);
+  job_barrier(self);
   CHECK_NCCL(final_state(comm), ncclInvalidUsage);
   CHECK(strstr(ncclGetLastError(comm), "ranks disagree"));
   int size = 0;

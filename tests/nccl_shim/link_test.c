@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/shim/test.h"
+#include "tests/gtest_adapter/test.h"
 
 #define CALL(library, name, ...) ((__typeof__(name) *)find(library, #name))(__VA_ARGS__)
 
@@ -65,7 +65,7 @@ static void stand_in_for_path(void) {
   void *front = load(PATH_LIBRARY, RTLD_LOCAL);
   CHECK(find(front, "ncclSend") == find(nccl, "ncclSend"));
   CHECK(find(front, "ncclCommWindowRegister") == find(nccl, "ncclCommWindowRegister"));
-  CHECK(!dlsym(front, "front_acquire"));
+  CHECK(!dlsym(front, "shim_acquire"));
   check_forwarding(front, nccl);
 }
 

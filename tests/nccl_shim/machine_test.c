@@ -2,9 +2,9 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "sim/sim.h"
 #include "tests/nccl_shim/fixture.h"
 #include "tests/nccl_shim/stand_in.h"
-#include "tests/sim/sim.h"
 
 enum { SMALL = 700 };
 
@@ -34,13 +34,13 @@ NCCL_TEST(machine, the_children_of_a_parent_that_is_not_served_are, 5) {
   NCCL(ncclCommDestroy(parent));
 }
 
-static void survive_a_death(rig_rank *self) {
+static void survive_a_death(job_rank *self) {
   ncclComm_t parent = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
-  rig_barrier(self);
-  if (self->rank == 1) rig_exit(RIG_KILLED);
+  job_barrier(self);
+  if (self->rank == 1) job_exit(JOB_KILLED);
   NCCL(enqueue_sum(parent, tensor, self->stream));
-  do rig_sleep(0.01);
+  do job_sleep(0.01);
   while (final_state(parent) == ncclSuccess);
   CHECK_NCCL(final_state(parent), ncclRemoteError);
   CHECK(strstr(ncclGetLastError(parent), "rank 1 died"));
@@ -57,29 +57,29 @@ TEST(machine, a_dead_rank_is_reported_and_can_be_shrunk_away) {
 }
 
 // NCCL's init ends, and allsum's then waits for a rank that will never come.
-static void abort_during_init(rig_rank *self) {
+static void abort_during_init(job_rank *self) {
   ncclComm_t comm = start_without_blocking(self);
-  if (self->rank == 0) rig_exit(RIG_KILLED);
-  rig_sleep(1);
+  if (self->rank == 0) job_exit(JOB_KILLED);
+  job_sleep(1);
   ncclResult_t state = ncclSuccess;
   NCCL(ncclCommGetAsyncError(comm, &state));
   CHECK_NCCL(state, ncclInProgress);
-  double start = rig_seconds();
+  double start = job_seconds();
   NCCL(ncclCommAbort(comm));
-  CHECK(rig_seconds() < start + 0.5);
+  CHECK(job_seconds() < start + 0.5);
 }
 
 TEST(machine, an_abort_does_not_wait_for_a_rank_that_died_during_init) {
   on_nccl_ranks(2, 0, abort_during_init);
 }
 
-static int wait_for_an_hour(rig_rank *self, void *unused) {
+static int wait_for_an_hour(job_rank *self, void *unused) {
   (void)unused;
-  test_on_rank(rig_fail);
+  test_on_rank(job_fail);
   backend_on_rank();
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
-  if (self->rank == 1) rig_sleep(3600);
+  if (self->rank == 1) job_sleep(3600);
   NCCL(enqueue_sum(comm, tensor, self->stream));
   check_ramp(tensor, SMALL, 2, self->stream);
   NCCL(ncclCommDestroy(comm));
@@ -88,24 +88,24 @@ static int wait_for_an_hour(rig_rank *self, void *unused) {
 
 TEST(machine, a_rank_may_be_an_hour_late) {
   backend_before_ranks();
-  CHECK(rig_run_ranks(2, wait_for_an_hour, NULL, 7200, NULL) == 0);
+  CHECK(job_run_ranks(2, wait_for_an_hour, NULL, 7200, NULL) == 0);
 }
 
 NCCL_TEST(machine, aborts_in_turn_do_not_wait_for_each_other, 2) {
   float *tensor = ramp(SMALL, 1, self->stream);
-  CUstream other = rig_stream();
+  CUstream other = gpu_new_stream();
   sim_resources before = sim_live_resources();
   ncclComm_t first = connect_ranks(self);
   ncclComm_t second = connect_ranks(self);
   if (self->rank == 0) {
     NCCL(enqueue_sum(second, tensor, other));
   } else {
-    rig_sleep(1);
+    job_sleep(1);
   }
-  double start = rig_seconds();
+  double start = job_seconds();
   NCCL(ncclCommAbort(first));
   NCCL(ncclCommAbort(second));
-  CHECK(rig_seconds() < start + 0.5);
+  CHECK(job_seconds() < start + 0.5);
   sim_resources after = sim_live_resources();
   CHECK(after.events == before.events && after.imports == 0 && stand_in.live_comms == 0);
 }
@@ -113,9 +113,9 @@ NCCL_TEST(machine, aborts_in_turn_do_not_wait_for_each_other, 2) {
 NCCL_TEST(machine, an_abort_at_shutdown_is_no_error_for_the_peers, 2) {
   ncclComm_t comm = connect_ranks(self);
   check_sum(comm, SMALL, self->stream);
-  rig_barrier(self);
+  job_barrier(self);
   if (self->rank == 0) NCCL(ncclCommAbort(comm));
-  rig_barrier(self);
+  job_barrier(self);
   if (self->rank == 0) return;
   NCCL(final_state(comm));
   NCCL(ncclCommAbort(comm));
@@ -129,7 +129,7 @@ NCCL_TEST(machine, revoke_frees_a_call_and_reports_nothing, 2) {
     finish(comm, self->stream);
     NCCL(final_state(comm));
   }
-  rig_barrier(self);
+  job_barrier(self);
   NCCL(ncclCommDestroy(comm));
 }
 
@@ -161,10 +161,10 @@ NCCL_TEST(machine, an_init_or_a_split_that_cannot_end_can_be_aborted, 2) {
   ncclComm_t comm = NULL;
   CHECK_NCCL(ncclCommInitRank(&comm, 2, id, 2), ncclInvalidArgument);
   CHECK(open_shared_files() == 0);
-  rig_barrier(self);
+  job_barrier(self);
   if (self->rank == 0) {
     CHECK_NCCL(ncclCommInitRankConfig(&comm, 2, id, 0, &config), ncclInProgress);
-    rig_sleep(0.01);
+    job_sleep(0.01);
     CHECK(open_shared_files() == 1);
     NCCL(ncclCommAbort(comm));
   }
@@ -172,7 +172,7 @@ NCCL_TEST(machine, an_init_or_a_split_that_cannot_end_can_be_aborted, 2) {
   NCCL(final_state(comm));
   ncclComm_t child = NULL;
   if (self->rank == 0) NCCL(ncclCommSplit(comm, 0, 0, &child, NULL));
-  rig_barrier(self);
+  job_barrier(self);
   NCCL(ncclCommAbort(comm));
   CHECK(!child && stand_in.live_comms == 0 && open_shared_files() == 0);
 }
@@ -195,25 +195,25 @@ NCCL_TEST(machine, a_group_may_simulate_or_end_communicators, 2) {
   CHECK(sim_live_resources().events == events);
 }
 
-static void capture_and_count(rig_rank *self, int event_nodes) {
+static void capture_and_count(job_rank *self, int event_nodes) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
-  CUstream branch = rig_stream();
+  CUstream branch = gpu_new_stream();
   CUevent event = NULL;
-  RIG_CU(EventCreate, &event, 0);
-  rig_begin_capture(self->stream);
-  RIG_CU(EventRecord, event, self->stream);
-  RIG_CU(StreamWaitEvent, branch, event, 0);
+  CU_CHECK(EventCreate, &event, 0);
+  gpu_begin_capture(self->stream);
+  CU_CHECK(EventRecord, event, self->stream);
+  CU_CHECK(StreamWaitEvent, branch, event, 0);
   for (int call = 0; call < 4; call++) {
     NCCL(enqueue_sum(comm, tensor, call < 2 ? self->stream : branch));
   }
-  RIG_CU(EventRecord, event, branch);
-  RIG_CU(StreamWaitEvent, self->stream, event, 0);
-  CUgraphExec graph = rig_end_capture(self->stream);
+  CU_CHECK(EventRecord, event, branch);
+  CU_CHECK(StreamWaitEvent, self->stream, event, 0);
+  CUgraphExec graph = gpu_end_capture(self->stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CHECK(counts.kernels == 4 && counts.event_waits + counts.event_records == event_nodes);
   CHECK(counts.plain_edges == 3 + event_nodes);
-  RIG_CU(GraphExecDestroy, graph);
+  CU_CHECK(GraphExecDestroy, graph);
   NCCL(ncclCommDestroy(comm));
 }
 

@@ -5,9 +5,9 @@
 #include "tests/nccl_shim/fixture.h"
 #include "tests/nccl_shim/stand_in.h"
 
-void *front_nccl_symbol(const char *name) { return stand_in_symbol(name); }
+void *shim_nccl_symbol(const char *name) { return stand_in_symbol(name); }
 
-bool front_is_nccl_code(const void *address) {
+bool shim_is_nccl_code(const void *address) {
   (void)address;
   return stand_in_is_calling();
 }

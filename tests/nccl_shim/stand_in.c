@@ -70,7 +70,7 @@ static ncclComm_t new_comm(int number, int seat, int expected, int color, int ke
   place->seats[seat].is_taken = true;
   place->seats[seat].color = color;
   place->seats[seat].key = key;
-  RIG_CU(CtxGetDevice, &comm->device);
+  CU_CHECK(CtxGetDevice, &comm->device);
   return comm;
 }
 
@@ -120,7 +120,7 @@ static ncclResult_t end_group(void) {
   while (group.count > 0) {
     ncclComm_t comm = group.pending[--group.count];
     if (!comm->blocks) result = ncclInProgress;
-    while (comm->blocks && advance(comm) == ncclInProgress) rig_sleep(1e-4);
+    while (comm->blocks && advance(comm) == ncclInProgress) job_sleep(1e-4);
   }
   return result;
 }

@@ -27,14 +27,14 @@ RANK_TEST(released, a_caller_of_version_0_1_keeps_working, 2) {
   GUARDED(allsum_config, config, ALLSUM_CONFIG_INIT, transport);
   config.value.workspace_bytes = 1 << 20;
   allsum_comm *comm = NULL;
-  CHECK_OK(allsum_comm_init(&comm, self->rank, self->size, rig_all_gather, self, &config.value));
+  CHECK_OK(allsum_comm_init(&comm, self->rank, self->size, job_all_gather, self, &config.value));
 
   // Two ranks with two experts of ones sum to 4, which the norm makes 1 and the scale 2.
   float values[2 * HIDDEN + 1];
   for (int i = 0; i < 2 * HIDDEN; i++) values[i] = 1;
   values[(size_t)2 * HIDDEN] = 0.5F;
-  float *input = rig_alloc(sizeof values);
-  rig_upload(input, values, sizeof values, self->stream);
+  float *input = gpu_alloc(sizeof values);
+  gpu_upload(input, values, sizeof values, self->stream);
   GUARDED(allsum_moe, moe, ALLSUM_MOE_INIT, shared_stride);
   GUARDED(allsum_quant, quant, ALLSUM_QUANT_INIT, scales_stride);
   GUARDED(allsum_norm, norm, ALLSUM_NORM_INIT, quant);
@@ -42,7 +42,7 @@ RANK_TEST(released, a_caller_of_version_0_1_keeps_working, 2) {
   moe.value.top_k = 2;
   quant.value.format = ALLSUM_FP8_STATIC;
   quant.value.scale = input + (size_t)2 * HIDDEN;
-  quant.value.codes = rig_alloc(HIDDEN);
+  quant.value.codes = gpu_alloc(HIDDEN);
   norm.value.quant = &quant.value;
   args.value.dtype = ALLSUM_FLOAT32;
   args.value.hidden = HIDDEN;
@@ -50,7 +50,7 @@ RANK_TEST(released, a_caller_of_version_0_1_keeps_working, 2) {
   args.value.moe = &moe.value;
   CHECK_OK(allsum_all_reduce_norm(comm, &args.value, &norm.value, self->stream));
   unsigned char codes[HIDDEN];
-  rig_download(codes, quant.value.codes, HIDDEN, self->stream);
+  gpu_download(codes, quant.value.codes, HIDDEN, self->stream);
   for (int i = 0; i < HIDDEN; i++) CHECK(codes[i] == 0x40);  // 2 in e4m3
 
   GUARDED(allsum_plan, plan, ALLSUM_PLAN_INIT, launches);

@@ -53,7 +53,7 @@ touch "$log"
 host_switch='#include <stdlib.h>
 #define is_mutant(number) (atoi(getenv("MUTANT")) == (number))
 '
-cat >>csrc/kernels/variant.cuh <<'END'
+cat >>csrc/kernels/core/traits.cuh <<'END'
 #include <stdlib.h>
 static inline bool is_mutant(int number) {
   static const int chosen = atoi(getenv("MUTANT"));
@@ -64,40 +64,40 @@ END
 # ---- Kernels -------------------------------------------------------------------------------------
 
 mutant 'a release is relaxed' matrix.every_method_on_5_ranks
-plant kernels/pull.cuh \
+plant kernels/exchange/pull.cuh \
   'store_release_sys(theirs' 'ON ? store_relaxed_sys(theirs, barriers) : store_release_sys(theirs'
 
 mutant 'an acquire is relaxed' matrix.every_method_on_5_ranks
-plant kernels/pull.cuh \
-  'load_acquire_sys(flags' 'ON ? load_relaxed_sys(flags + launch.watched) : load_acquire_sys(flags'
+plant kernels/exchange/pull.cuh \
+  'load_acquire_sys(flags' 'ON ? load_relaxed_sys(flags + launch.peer) : load_acquire_sys(flags'
 
-mutant "one lane's packet is not emptied" matrix.every_method_on_5_ranks
-plant kernels/push.cuh \
-  'void make_empty(Packet *slot) {' 'void make_empty(Packet *slot) { if (ON) if (lane_index() == 7) return;'
+mutant "one lane's packet is not reset" matrix.every_method_on_5_ranks
+plant kernels/exchange/push.cuh \
+  'void reset_slot(Packet *slot) {' 'void reset_slot(Packet *slot) { if (ON) if (lane_index() == 7) return;'
 
 mutant 'one buffer in place of two' matrix.every_method_on_5_ranks
-plant kernels/launch.cuh \
+plant kernels/core/launch.cuh \
   'parity_of(launch.epoch) * args.buffer_bytes' 'ON ? 0 : parity_of(launch.epoch) * args.buffer_bytes'
 
 mutant 'the norm drops a partial warp' matrix.every_method_on_5_ranks
-plant kernels/epilogue.cuh 'squares[p] = sum_of_squares' \
-  'squares[p] = ON * (norm.tile.room + lane_index() < (p + 1) * kWarp) != 0 ? 0 : sum_of_squares'
+plant kernels/epilogue/epilogue.cuh 'squares[p] = sum_of_squares' \
+  'squares[p] = ON * (norm.tile.packets_left + lane_index() < (p + 1) * kWarp) != 0 ? 0 : sum_of_squares'
 
 # ---- The choice of kernel ------------------------------------------------------------------------
 
-mutant 'always the general kernel' kernel_choice.is_the_narrowest_and_reaches_every_kernel
-plant comm/launch.c 'if (!aligned ||' 'if (ON || !aligned ||'
+mutant 'always the fallback kernel' kernel_choice.is_the_narrowest_and_reaches_every_kernel
+plant call/launch.c 'if (!aligned ||' 'if (ON || !aligned ||'
 
 mutant 'code for sm_80 gets clusters and PDL' footprint.code_for_ampere_gets_no_clusters_or_pdl_on_hopper
-plant comm/kernels.c 'compiled_for < 90' '!ON && compiled_for < 90'
+plant comm/kernel_loader.c 'compiled_for < 90' '!ON && compiled_for < 90'
 
 # ---- Matching and order --------------------------------------------------------------------------
 
 mutant 'a refusal leaves no mark' matching.a_skip_on_one_rank_reaches_a_graph_captured_before_it
-plant comm/calls.c '(void)allsum_enqueue_skip(' 'if (!ON) (void)allsum_enqueue_skip('
+plant call/collectives.c '(void)allsum_enqueue_skip(' 'if (!ON) (void)allsum_enqueue_skip('
 
 mutant 'the digest holds the number at capture' matching.a_replay_matches_an_eager_call
-plant comm/signature.c 'allsum_hash(shape, ' 'allsum_hash(shape + ON * signature->number, '
+plant plan/signature.c 'allsum_hash(shape, ' 'allsum_hash(shape + ON * signature->number, '
 
 mutant "a graph's branches are not ordered" ordering.a_graphs_branches_keep_their_order
 plant comm/order.c 'if (follows_last_node(' 'if ((ON && capture->stream) || follows_last_node('
@@ -115,19 +115,19 @@ plant comm/footprint.c 'if (ranks == 1) wanted' 'if (ON || ranks == 1) wanted'
 plant comm/footprint.c 'is_gated = reserved > 0' 'is_gated = !ON && reserved > 0'
 
 mutant 'no communicator waits behind a gate' footprint.eight_communicators_that_wait_leave_room
-plant comm/launch.c 'if (!comm->footprint.is_gated' 'if (ON || !comm->footprint.is_gated'
+plant call/launch.c 'if (!comm->footprint.is_gated' 'if (ON || !comm->footprint.is_gated'
 
 mutant 'every communicator triggers early' footprint.eight_communicators_that_wait_leave_room
-plant comm/launch.c 'if (!comm->footprint.may' 'if (!ON && !comm->footprint.may'
+plant call/launch.c 'if (!comm->footprint.may' 'if (!ON && !comm->footprint.may'
 
 mutant 'one call fills the launch queue' neighbours.one_thread_may_make_a_call_of_very_many_launches
-plant comm/long_call.c 'return comm->shares_process' 'return !ON && comm->shares_process'
+plant call/long_call.c 'return comm->shares_process' 'return !ON && comm->shares_process'
 
 # ---- Lifetimes -----------------------------------------------------------------------------------
 
 mutant 'destroy cuts calls short' lifetime.destroy_lets_queued_calls_finish
 plant comm/destroy.c 'comm->phase = ALLSUM_CLOSING;' \
-  'comm->phase = ALLSUM_CLOSING; if (ON) allsum_board_raise_alarm(&comm->board, comm->rank, ALLSUM_ALARM_ABORT);'
+  'comm->phase = ALLSUM_CLOSING; if (ON) allsum_segment_raise_alarm(&comm->segment, comm->rank, ALLSUM_ALARM_ABORT);'
 
 mutant 'an outdated graph runs' lifetime.a_replay_after_destroy_gives_nan_and_fails_the_successor
 plant ipc/local_state.c 'given->page->generation++;' 'if (!ON) given->page->generation++;'
@@ -142,7 +142,7 @@ mutant 'destroy frees after a reset' lifetime.a_context_that_was_reset_is_left_a
 plant comm/destroy.c 'if (allsum_device_has_lost_context(' 'if (!ON && allsum_device_has_lost_context('
 
 mutant 'threads do not take turns' threads.two_take_turns_on_one_communicator
-plant comm/calls.c 'allsum_status status = launch_or_skip(comm, call, stream);' \
+plant call/collectives.c 'allsum_status status = launch_or_skip(comm, call, stream);' \
   'if (ON) pthread_mutex_unlock(&comm->lock);
    allsum_status status = launch_or_skip(comm, call, stream);
    if (ON) pthread_mutex_lock(&comm->lock);'

@@ -17,9 +17,9 @@ cc_library(
     hdrs = ["soak.h"],
     visibility = ["//tests:__pkg__"],
     deps = [
+        "//sim:sim_h",
         "//tests/harness:probes_h",
         "//tests/harness:trial",
-        "//tests/sim:sim_h",
     ],
 )
 
@@ -28,7 +28,7 @@ cc_library(
     srcs = ["main.c"],
     deps = [
         ":sequences",
-        "//tools/rig:program",
+        "//support/program",
         back_end,
     ],
 ) for name, back_end in [

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tools/rig/backend.h"
+#include "support/launcher/backend.h"
 
 static const double LATENESS_S = 0.02;
 
@@ -27,20 +27,20 @@ static void require_poisoned(const soaker *s, trial *t, const char *what) {
 // ---- Destroy with calls queued ------------------------------------------------------------------
 
 static CUgraphExec capture_last_calls(const soaker *s, const soak_round *r) {
-  rig_begin_capture(s->self->stream);
-  for (int i = 0; i < LAST_CALLS; i++) RIG_OK(trial_call(r->last_calls[i], s->self->stream));
-  return rig_end_capture(s->self->stream);
+  gpu_begin_capture(s->self->stream);
+  for (int i = 0; i < LAST_CALLS; i++) ALLSUM_CHECK(trial_call(r->last_calls[i], s->self->stream));
+  return gpu_end_capture(s->self->stream);
 }
 
 // Some ranks then replay a graph, while the late one may still be in its last call.
 static void destroy_ahead_of_a_late_rank(soaker *s, soak_round *r) {
   CUgraphExec stale = draw_own(s, 2) ? capture_last_calls(s, r) : NULL;
-  if ((int)draw_shared(s, (size_t)s->self->size) == s->self->rank) rig_sleep(LATENESS_S);
+  if ((int)draw_shared(s, (size_t)s->self->size) == s->self->rank) job_sleep(LATENESS_S);
   for (uint32_t steps = 1 + draw_shared(s, 2); steps > 0; steps--) round_step(s, r);
   destroy_comms(s, r);
   if (stale) {
-    RIG_CU(GraphLaunch, stale, s->self->stream);
-    RIG_CU(GraphExecDestroy, stale);
+    CU_CHECK(GraphLaunch, stale, s->self->stream);
+    CU_CHECK(GraphExecDestroy, stale);
     for (int i = 0; i < LAST_CALLS; i++) {
       require_poisoned(s, r->last_calls[i], "a replay after destroy");
     }
@@ -86,25 +86,25 @@ static void check_lost_call(const soaker *s, trial *t, call_fate fate, bool by_d
 
 // At least one rank loses the first of the last calls, and at least one does not.
 static void lose_a_call_on_some_ranks(soaker *s, soak_round *r) {
-  rig_rank *self = s->self;
+  job_rank *self = s->self;
   round_check(s, r);
-  rig_barrier(self);  // or the failure could cut short a slower rank's earlier calls
+  job_barrier(self);  // or the failure could cut short a slower rank's earlier calls
   uint32_t losers = 1 + draw_shared(s, ((size_t)1 << self->size) - 2);
-  bool by_driver = draw_shared(s, 3) == 0 && rig_is_simulated();
+  bool by_driver = draw_shared(s, 3) == 0 && job_is_simulated();
   bool is_captured = draw_own(s, 2);
   call_fate fates[LAST_CALLS];
-  if (is_captured) rig_begin_capture(self->stream);
+  if (is_captured) gpu_begin_capture(self->stream);
   for (int i = 0; i < LAST_CALLS; i++) {
     bool loses = i == 0 && (losers >> self->rank & 1);
     fates[i] = loses ? lose_call(s, r->last_calls[i], by_driver) : make_call(s, r->last_calls[i]);
   }
   if (is_captured) {
-    CUgraphExec graph = rig_end_capture(self->stream);
-    RIG_CU(GraphLaunch, graph, self->stream);
-    RIG_CU(GraphExecDestroy, graph);
+    CUgraphExec graph = gpu_end_capture(self->stream);
+    CU_CHECK(GraphLaunch, graph, self->stream);
+    CU_CHECK(GraphExecDestroy, graph);
   }
   for (int i = 0; i < LAST_CALLS; i++) check_lost_call(s, r->last_calls[i], fates[i], by_driver);
-  bool is_lost = rig_max(self, fates[0] != MADE) > 0;
+  bool is_lost = job_max(self, fates[0] != MADE) > 0;
   allsum_status status = allsum_comm_status(r->last_calls[0]->comm, NULL);
   if (by_driver ? (status != ALLSUM_OK) != is_lost : status != ALLSUM_ERROR_MISMATCH) {
     soak_fail(s, "ranks 0x%x were to lose a call, and %s did, but the status is %s", losers,

@@ -1,5 +1,6 @@
 #include "tests/soak/kinds.h"
 
+#include "csrc/base/arithmetic.h"
 #include "tests/harness/probes.h"
 
 enum { LARGE_IMAGE_BYTES = 64 << 10, BYTES_PER_CHECK_BLOCK = 8 << 10 };
@@ -13,7 +14,7 @@ static void draw_extras(soaker *s, trial_spec *spec) {
     spec->quant = quant_form(draw_shared(s, 3) ? draw_shared(s, QUANT_FORMS) : draw_shared(s, 5));
     spec->quant.without_output = draw_shared(s, 2);
     size_t group = spec->quant.format == ALLSUM_NVFP4 ? 16 : spec->quant.group;
-    if (group) spec->hidden = (spec->hidden + group - 1) / group * group;
+    if (group) spec->hidden = ROUND_UP(spec->hidden, group);
   }
   if (extras & MOE) {
     size_t top_k = draw_shared_size(s, 8);
@@ -51,7 +52,7 @@ trial_spec draw_spec(soaker *s) {
 
 trial *lasting_trial(const soaker *s, allsum_comm *comm, trial_spec spec) {
   trial *t = trial_new(comm, s->self->stream, spec);
-  if (spec.mode >= ZERO_COPY) RIG_OK(allsum_mem_keep(comm, t->device));
+  if (spec.mode >= ZERO_COPY) ALLSUM_CHECK(allsum_mem_keep(comm, t->device));
   return t;
 }
 
@@ -59,17 +60,17 @@ kind kind_new(soaker *s, allsum_comm *comm, uint32_t *wrong_words, unsigned most
   CUstream stream = s->self->stream;
   trial *t = lasting_trial(s, comm, draw_spec(s));
   unsigned blocks = 1 + (unsigned)(t->bytes / BYTES_PER_CHECK_BLOCK);
-  kind k = {.trial = t, .sets = rig_alloc(4 * t->bytes)};
+  kind k = {.trial = t, .sets = gpu_alloc(4 * t->bytes)};
   k.wrong_words = wrong_words;
   k.check_blocks = blocks < most_check_blocks ? blocks : most_check_blocks;
-  rig_upload(k.sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
+  gpu_upload(k.sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
   trial_reseed(t, t->spec.seed + 1, stream);
-  rig_upload(k.sets, t->before, 2 * t->bytes, stream);
+  gpu_upload(k.sets, t->before, 2 * t->bytes, stream);
   return k;
 }
 
 void kind_free(kind *k) {
-  rig_free(k->sets);
+  gpu_free(k->sets);
   trial_free(k->trial);
 }
 
@@ -82,7 +83,7 @@ void call_and_check(soaker *s, const kind *k, size_t set, CUstream stream) {
                      .differences = k->wrong_words,
                      .words = (uint32_t)(bytes / 4),
                      .delay_ns = draw_own(s, 16) ? 0 : draw_own(s, 10000)};
-  rig_launch(s->check_and_refill, k->check_blocks, bytes < LARGE_IMAGE_BYTES ? 128 : 512, &args,
+  gpu_launch(s->check_and_refill, k->check_blocks, bytes < LARGE_IMAGE_BYTES ? 128 : 512, &args,
              draw_own(s, 2), stream);
 }
 

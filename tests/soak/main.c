@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/launcher/backend.h"
+#include "support/program/options.h"
 #include "tests/soak/soak.h"
-#include "tools/rig/backend.h"
-#include "tools/rig/options.h"
 
 static const char usage[] =
     "Usage: soak [--ranks N] [--calls N] [--seed FIRST] [--seeds COUNT]\n"
@@ -15,7 +15,7 @@ static const char usage[] =
 
 enum { RANKS = 1, CALLS, SEED, SEEDS, OPTIONS };
 
-static int run_rank(rig_rank *self, void *arg) {
+static int run_rank(job_rank *self, void *arg) {
   soak(self, *(const soak_options *)arg);
   return EXIT_SUCCESS;
 }
@@ -24,7 +24,7 @@ static uint64_t parse_count(const char *option) {
   allsum_text text = allsum_text_of(optarg);
   uint64_t count = 0;
   if (allsum_parse_count(text, &count) && count >= 1 && count <= INT64_MAX) return count;
-  rig_refuse("--%s takes a whole number from 1 up, not '%.*s'", option, ALLSUM_SHOW(text));
+  options_refuse("--%s takes a whole number from 1 up, not '%.*s'", option, ALLSUM_SHOW(text));
 }
 
 static void parse(int argc, char **argv, uint64_t *values) {
@@ -32,14 +32,14 @@ static void parse(int argc, char **argv, uint64_t *values) {
       {"ranks", required_argument, NULL, RANKS}, {"calls", required_argument, NULL, CALLS},
       {"seed", required_argument, NULL, SEED},   {"seeds", required_argument, NULL, SEEDS},
       {"help", no_argument, NULL, 'h'},          {0}};
-  for (int which = 0; (which = rig_next_option(argc, argv, known, usage)) != 0;) {
-    values[which] = which == RANKS ? (uint64_t)rig_parse_ranks(allsum_text_of(optarg))
+  for (int which = 0; (which = options_next(argc, argv, known, usage)) != 0;) {
+    values[which] = which == RANKS ? (uint64_t)options_parse_ranks(allsum_text_of(optarg))
                                    : parse_count(known[which - RANKS].name);
   }
 }
 
 int main(int argc, char **argv) {
-  bool simulated = rig_is_simulated();
+  bool simulated = job_is_simulated();
   uint64_t values[OPTIONS] = {[CALLS] = simulated ? 24 : 1000000, [SEED] = 1, [SEEDS] = 1};
   parse(argc, argv, values);
   for (uint64_t seed = values[SEED]; seed < values[SEED] + values[SEEDS]; seed++) {
@@ -58,7 +58,7 @@ int main(int argc, char **argv) {
     setenv("ALLSUM_SIM_SEED", text, 1);
     soak_use_machine((soak_machine)(seed % SOAK_MACHINES));
     int ranks = (int)(values[RANKS] ? values[RANKS] : 2 + seed % 7);
-    if (rig_run_ranks(ranks, run_rank, &options, INT32_MAX, NULL) != 0) {
+    if (job_run_ranks(ranks, run_rank, &options, INT32_MAX, NULL) != 0) {
       printf("FAILED: repeat it with --ranks %d --calls %" PRIu64 " --seed %s\n", ranks,
              values[CALLS], text);
       return EXIT_FAILURE;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "support/launcher/backend.h"
 #include "tests/harness/probes.h"
-#include "tools/rig/backend.h"
 
 enum { MOST_RUNS = 32, LEAST_LANE_KINDS = 2, MOST_EAGER_CALLS = 8, CHECK_BLOCKS = 8 };
 
@@ -12,8 +12,8 @@ enum { MOST_RUNS = 32, LEAST_LANE_KINDS = 2, MOST_EAGER_CALLS = 8, CHECK_BLOCKS 
 static void make_comms(soaker *s, soak_round *r) {
   allsum_config config = s->options.config;
   r->comm_count = draw_shared(s, 2) ? 1 : 1 + draw_shared(s, s->options.most_comms);
-  if (r->comm_count == 1 && rig_is_simulated()) config.max_blocks = 1 << draw_shared(s, 5);
-  for (size_t i = 0; i < r->comm_count; i++) r->comms[i] = rig_comm(s->self, &config);
+  if (r->comm_count == 1 && job_is_simulated()) config.max_blocks = 1 << draw_shared(s, 5);
+  for (size_t i = 0; i < r->comm_count; i++) r->comms[i] = job_new_comm(s->self, &config);
 }
 
 // A run keeps to one communicator. CUDA may run a graph's branches in turn, in any order, so two
@@ -23,9 +23,9 @@ static void make_lanes(soaker *s, soak_round *r, size_t kinds) {
   size_t each = kinds / r->lane_count < LEAST_LANE_KINDS ? LEAST_LANE_KINDS : kinds / r->lane_count;
   r->kind_count = each * r->lane_count;
   r->kinds = soak_allocate(r->kind_count, sizeof *r->kinds);
-  r->wrong_words = rig_alloc(r->kind_count * sizeof *r->wrong_words);
-  RIG_CU(MemsetD8Async, (CUdeviceptr)r->wrong_words, 0, r->kind_count * sizeof *r->wrong_words,
-         s->self->stream);
+  r->wrong_words = gpu_alloc(r->kind_count * sizeof *r->wrong_words);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)r->wrong_words, 0, r->kind_count * sizeof *r->wrong_words,
+           s->self->stream);
   // Under PDL a check holds its SMs while the call before it waits.
   unsigned check_blocks = r->comm_count > 1 ? 1 : CHECK_BLOCKS;
   for (size_t i = 0; i < r->lane_count; i++) {
@@ -33,8 +33,8 @@ static void make_lanes(soaker *s, soak_round *r, size_t kinds) {
     for (size_t k = i * each; k < (i + 1) * each; k++) {
       r->kinds[k] = kind_new(s, comm, r->wrong_words + k, check_blocks);
     }
-    r->lanes[i] = (lane){r->kinds + i * each, each, rig_stream(), rig_stream(), NULL};
-    RIG_CU(EventCreate, &r->lanes[i].event, CU_EVENT_DISABLE_TIMING);
+    r->lanes[i] = (lane){r->kinds + i * each, each, gpu_new_stream(), gpu_new_stream(), NULL};
+    CU_CHECK(EventCreate, &r->lanes[i].event, CU_EVENT_DISABLE_TIMING);
   }
 }
 
@@ -62,14 +62,14 @@ void round_begin(soaker *s, soak_round *r, size_t kinds) {
   make_lanes(s, r, kinds);
   make_runs(s, r, kinds);
   make_last_calls(s, r);
-  rig_barrier(s->self);  // on a shared GPU, an allocation may wait for a peer's kernel
+  job_barrier(s->self);  // on a shared GPU, an allocation may wait for a peer's kernel
 }
 
 // Later work on the other streams would then overtake it, but for the library's ordering.
 static void hold_back_a_lane(soaker *s, const soak_round *r) {
-  probe_args args = {.delay_ns = draw_own(s, rig_is_simulated() ? 2000000 : 50000)};
+  probe_args args = {.delay_ns = draw_own(s, job_is_simulated() ? 2000000 : 50000)};
   CUstream stream = r->lanes[draw_own(s, r->lane_count)].stream;
-  rig_launch(s->check_and_refill, 1, 32, &args, false, stream);
+  gpu_launch(s->check_and_refill, 1, 32, &args, false, stream);
 }
 
 void round_step(soaker *s, soak_round *r) {
@@ -89,14 +89,14 @@ void round_step(soaker *s, soak_round *r) {
 }
 
 void round_check(const soaker *s, const soak_round *r) {
-  for (size_t i = 0; i < r->lane_count; i++) RIG_CU(StreamSynchronize, r->lanes[i].stream);
+  for (size_t i = 0; i < r->lane_count; i++) CU_CHECK(StreamSynchronize, r->lanes[i].stream);
   for (size_t i = 0; i < r->comm_count; i++) {
     if (r->comms[i] && allsum_comm_status(r->comms[i], NULL) != ALLSUM_OK) {
       soak_fail(s, "communicator %zu of %zu: %s", i, r->comm_count, allsum_last_error());
     }
   }
   uint32_t *wrong_words = soak_allocate(r->kind_count, sizeof *wrong_words);
-  rig_download(wrong_words, r->wrong_words, r->kind_count * sizeof *wrong_words, s->self->stream);
+  gpu_download(wrong_words, r->wrong_words, r->kind_count * sizeof *wrong_words, s->self->stream);
   for (size_t i = 0; i < r->kind_count; i++) {
     if (wrong_words[i] == 0) continue;
     soak_fail(s, "%" PRIu32 " wrong words in %s", wrong_words[i],
@@ -110,16 +110,16 @@ void round_destroy_graphs(soak_round *r) {
 }
 
 void round_free(const soaker *s, soak_round *r) {
-  rig_barrier(s->self);  // on a shared GPU, a free may wait for a peer's kernel
+  job_barrier(s->self);  // on a shared GPU, a free may wait for a peer's kernel
   round_destroy_graphs(r);
   for (size_t i = 0; i < r->lane_count; i++) {
-    RIG_CU(StreamDestroy, r->lanes[i].stream);
-    RIG_CU(StreamDestroy, r->lanes[i].branch);
-    RIG_CU(EventDestroy, r->lanes[i].event);
+    CU_CHECK(StreamDestroy, r->lanes[i].stream);
+    CU_CHECK(StreamDestroy, r->lanes[i].branch);
+    CU_CHECK(EventDestroy, r->lanes[i].event);
   }
   for (size_t i = 0; i < r->kind_count; i++) kind_free(&r->kinds[i]);
   for (int i = 0; i < LAST_CALLS; i++) trial_free(r->last_calls[i]);
-  rig_free(r->wrong_words);
+  gpu_free(r->wrong_words);
   free(r->kinds);
   free(r->runs);
 }

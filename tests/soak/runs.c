@@ -41,18 +41,18 @@ static void issue_calls(soaker *s, const run *r, size_t first, size_t end, CUstr
 void run_issue_eagerly(soaker *s, const run *r) { issue_calls(s, r, 0, r->count, r->lane->stream); }
 
 static void order(CUstream first, CUstream second, CUevent event) {
-  RIG_CU(EventRecord, event, first);
-  RIG_CU(StreamWaitEvent, second, event, 0);
+  CU_CHECK(EventRecord, event, first);
+  CU_CHECK(StreamWaitEvent, second, event, 0);
 }
 
 static CUgraphExec capture(soaker *s, const run *r, size_t first, size_t end) {
   const lane *on = r->lane;
   bool forks = !r->is_even && draw_own(s, 2);
-  rig_begin_capture(on->stream);
+  gpu_begin_capture(on->stream);
   if (forks) order(on->stream, on->branch, on->event);
   issue_calls(s, r, first, end, forks ? on->branch : on->stream);
   if (forks) order(on->branch, on->stream, on->event);
-  return rig_end_capture(on->stream);
+  return gpu_end_capture(on->stream);
 }
 
 static void cut(soaker *s, const run *r, run_piece *pieces, size_t most) {
@@ -66,7 +66,7 @@ static void cut(soaker *s, const run *r, run_piece *pieces, size_t most) {
 static void issue_pieces(soaker *s, const run *r, const run_piece *piece) {
   for (size_t first = 0; first < r->count; first = piece++->end) {
     if (piece->graph) {
-      RIG_CU(GraphLaunch, piece->graph, r->lane->stream);
+      CU_CHECK(GraphLaunch, piece->graph, r->lane->stream);
     } else {
       issue_calls(s, r, first, piece->end, r->lane->stream);
     }
@@ -88,7 +88,7 @@ void run_issue(soaker *s, run *r) {
 }
 
 static void destroy(CUgraphExec *graph) {
-  if (*graph) RIG_CU(GraphExecDestroy, *graph);
+  if (*graph) CU_CHECK(GraphExecDestroy, *graph);
   *graph = NULL;
 }
 

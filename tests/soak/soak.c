@@ -4,21 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "csrc/base/arithmetic.h"
+#include "support/launcher/backend.h"
 #include "tests/harness/probes.h"
 #include "tests/soak/endings.h"
-#include "tools/rig/backend.h"
 
 enum { CALLS_PER_CHECK = 10000, SHORT_ROUND_CALLS = 200, SHORT_ROUND_KINDS = 12 };
 
-static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
-
 // A round takes seconds to set up on a GPU. Short ones, with few kinds, add endings cheaply.
 static uint64_t play_round(soaker *s, uint64_t calls_left) {
-  uint64_t calls = least(s->options.round_calls, calls_left);
+  uint64_t calls = MIN(s->options.round_calls, calls_left);
   size_t kinds = s->options.kinds;
   if (s->round % 2) {
-    calls = draw_shared(s, 1 + least(calls, SHORT_ROUND_CALLS));
-    kinds = least(kinds, SHORT_ROUND_KINDS);
+    calls = draw_shared(s, 1 + MIN(calls, SHORT_ROUND_CALLS));
+    kinds = MIN(kinds, SHORT_ROUND_KINDS);
   }
   soak_round r;
   round_begin(s, &r, kinds);
@@ -38,10 +37,10 @@ static uint64_t play_round(soaker *s, uint64_t calls_left) {
 static sim_resources settled_resources(const soaker *s) {
   for (int pass = 0; pass < 2; pass++) {
     allsum_comm *alone = NULL;
-    rig_sleep(0.01);  // for the destructors of user objects
-    rig_barrier(s->self);
-    RIG_OK(allsum_comm_init_all(&alone, 1, &s->self->device, &s->options.config));
-    RIG_OK(allsum_comm_destroy(alone));
+    job_sleep(0.01);  // for the destructors of user objects
+    job_barrier(s->self);
+    ALLSUM_CHECK(allsum_comm_init_all(&alone, 1, &s->self->device, &s->options.config));
+    ALLSUM_CHECK(allsum_comm_destroy(alone));
   }
   return sim_live_resources();
 }
@@ -69,22 +68,22 @@ static void check_for_leaks(const soaker *s, sim_resources before) {
 void soak_use_machine(soak_machine machine) {
   static const sim_machine machines[SOAK_MACHINES] = {
       [SOAK_LARGER_GPUS] = {.sms = 24}, [SOAK_ONE_SHARED_GPU] = {.gpus = 1, .sms = 132}};
-  if (rig_is_simulated()) sim_use(&machines[machine]);
+  if (job_is_simulated()) sim_use(&machines[machine]);
 }
 
-void soak(rig_rank *self, soak_options options) {
+void soak(job_rank *self, soak_options options) {
   soaker s = {.self = self,
               .options = options,
-              .check_and_refill = rig_kernel(probe_image, "check_and_refill"),
+              .check_and_refill = gpu_kernel(probe_image, "check_and_refill"),
               .shared_random = options.seed * 0x9E3779B97F4A7C15,
               .own_random = (options.seed * 17 + (uint64_t)self->rank + 1) * 0xD6E8FEB86659FD93};
-  sim_resources before = rig_is_simulated() ? settled_resources(&s) : (sim_resources){0};
-  double start = rig_seconds();
+  sim_resources before = job_is_simulated() ? settled_resources(&s) : (sim_resources){0};
+  double start = job_seconds();
   for (uint64_t calls = 0; calls < options.calls; s.round++) {
     calls += play_round(&s, options.calls - calls);
     if (options.shows_progress && self->rank == 0) {
-      (void)fprintf(stderr, "%" PRIu64 " calls in %.0f s\n", calls, rig_seconds() - start);
+      (void)fprintf(stderr, "%" PRIu64 " calls in %.0f s\n", calls, job_seconds() - start);
     }
   }
-  if (rig_is_simulated()) check_for_leaks(&s, before);
+  if (job_is_simulated()) check_for_leaks(&s, before);
 }

@@ -2,7 +2,7 @@
 #ifndef ALLSUM_TESTS_SOAK_SOAK_H
 #define ALLSUM_TESTS_SOAK_SOAK_H
 
-#include "tools/rig/ranks.h"
+#include "support/launcher/ranks.h"
 
 // A round makes communicators, calls them, and ends them in one of several ways.
 typedef struct {
@@ -22,6 +22,6 @@ typedef enum { SOAK_SMALL_GPUS, SOAK_LARGER_GPUS, SOAK_ONE_SHARED_GPU, SOAK_MACH
 void soak_use_machine(soak_machine machine);
 
 // Collective. If anything goes wrong, it says what on stderr and ends the process as a failure.
-void soak(rig_rank *self, soak_options options);
+void soak(job_rank *self, soak_options options);
 
 #endif  // ALLSUM_TESTS_SOAK_SOAK_H

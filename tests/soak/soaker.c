@@ -33,5 +33,5 @@ void soak_fail(const soaker *s, const char *format, ...) {
   va_end(arguments);
   (void)fprintf(stderr, "seed %" PRIu64 ", round %d, rank %d of %d: %s\n", s->options.seed,
                 s->round, s->self->rank, s->self->size, text);
-  rig_fail();
+  job_fail();
 }

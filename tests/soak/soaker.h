@@ -2,16 +2,16 @@
 #ifndef ALLSUM_TESTS_SOAK_SOAKER_H
 #define ALLSUM_TESTS_SOAK_SOAKER_H
 
-#include "tests/sim/sim.h"
+#include "sim/sim.h"
 #include "tests/soak/soak.h"
 
-// A program for the GPU lacks these, so ask rig_is_simulated first.
+// A program for the GPU lacks these, so ask job_is_simulated first.
 #pragma weak sim_fail_call
 #pragma weak sim_live_resources
 #pragma weak sim_use
 
 typedef struct {
-  rig_rank *self;
+  job_rank *self;
   soak_options options;
   CUfunction check_and_refill;
   uint64_t shared_random;  // the same on all ranks

@@ -13,10 +13,10 @@ cc_library(
         "workload.h",
     ],
     deps = [
-        "//csrc/comm",
-        "//tools/reference",
-        "//tools/rig",
-        "//tools/rig:program",
+        "//csrc/tuning",
+        "//support/launcher",
+        "//support/program",
+        "//support/reference",
     ],
 )
 
@@ -61,7 +61,7 @@ TOOLS = [
     visibility = ["//visibility:public"],
     deps = [
         ":" + tool,
-        "//tools/rig:gpu",
+        "//support/launcher:real_gpus",
     ],
 ) for tool in TOOLS]
 
@@ -71,7 +71,7 @@ TOOLS = [
     srcs = ["test_machine.c"],
     deps = [
         ":" + tool,
-        "//tests/sim",
+        "//sim",
     ],
 ) for tool in TOOLS]
 
@@ -102,7 +102,7 @@ cc_test(
     tags = ["sanitize"],
     deps = [
         ":ladder",
-        "//tests/shim",
-        "//tests/sim",
+        "//sim",
+        "//tests/gtest_adapter",
     ],
 )

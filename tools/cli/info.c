@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/launcher/backend.h"
+#include "support/program/options.h"
+#include "support/program/program.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/sizes.h"
 #include "tools/cli/workload.h"
-#include "tools/rig/backend.h"
-#include "tools/rig/options.h"
-#include "tools/rig/program.h"
 
 static const char usage[] =
     "Usage: allsum-info [--ranks N]\n"
@@ -29,12 +29,12 @@ static void print_choice(const workload *load, int work, size_t tokens) {
       (void)snprintf(choice + length, sizeof choice - (size_t)length, " x%zu", plan.launches);
     }
   }
-  printf("  %-*s", work + 1 < ALLSUM_WORKS ? COLUMN : 0, choice);
+  printf("  %-*s", work + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, choice);
 }
 
 static void print_choices(const workload *load, const allsum_comm *comm) {
   allsum_info info = ALLSUM_INFO_INIT;
-  RIG_OK(allsum_comm_info(comm, &info));
+  ALLSUM_CHECK(allsum_comm_info(comm, &info));
   printf("\n%d ranks, %d to a GPU; up to %d blocks a launch; %s of workspace\n", info.size,
          info.ranks_per_gpu, info.max_blocks, size_as_text(info.workspace_bytes).text);
   printf("Transport: %s memory%s%s\n", info.transport == ALLSUM_TRANSPORT_HOST ? "host" : "peer",
@@ -42,12 +42,12 @@ static void print_choices(const workload *load, const allsum_comm *comm) {
   printf("Serve up to: %s (%s)\n", size_as_text(info.serve_up_to).text, info.why_up_to);
   printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, WORKLOAD_HIDDEN,
          "size");
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
-    printf("  %-*s", work + 1 < ALLSUM_WORKS ? COLUMN : 0, allsum_work_name(work));
+  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
+    printf("  %-*s", work + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, allsum_workload_name(work));
   }
   for (size_t tokens = 1; tokens <= MOST_TOKENS; tokens *= 2) {
     printf("\n  %7s", size_as_text(tokens * WORKLOAD_TOKEN_BYTES).text);
-    for (int work = 0; work < ALLSUM_WORKS; work++) print_choice(load, work, tokens);
+    for (int work = 0; work < ALLSUM_WORKLOADS; work++) print_choice(load, work, tokens);
   }
   printf("\n");
 }
@@ -55,7 +55,7 @@ static void print_choices(const workload *load, const allsum_comm *comm) {
 // Returns how many calls it checked.
 static int test_all_methods(workload *load, size_t tokens) {
   int checked = 0;
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
+  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
     for (int method = 0; method < WORKLOAD_METHODS; method++) {
       workload_call call = {work, workload_methods[method], tokens};
       allsum_plan plan;
@@ -67,29 +67,29 @@ static int test_all_methods(workload *load, size_t tokens) {
   return checked;
 }
 
-static int run_rank(rig_rank *self, void *unused) {
+static int run_rank(job_rank *self, void *unused) {
   (void)unused;
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.timeout_ms = TIMEOUT_MS;
-  allsum_comm *comm = rig_comm(self, &config);
+  allsum_comm *comm = job_new_comm(self, &config);
   workload *load = workload_open(self, comm, MOST_TOKENS);
   if (self->rank == 0) print_choices(load, comm);
-  int checked = test_all_methods(load, 1) + test_all_methods(load, rig_is_simulated() ? 3 : 200);
+  int checked = test_all_methods(load, 1) + test_all_methods(load, job_is_simulated() ? 3 : 200);
   workload_close(load);
   if (self->rank == 0) printf("\nChecked %d calls bit for bit against the CPU.\n", checked);
   return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
-  int ranks = rig_parse_ranks_option(argc, argv, usage);
+  int ranks = options_parse_ranks_only(argc, argv, usage);
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
-  rig_enter_user_folder();
+  program_enter_user_folder();
 
   int gpus = machine_require_gpus();
   if (ranks == 0) ranks = machine_default_ranks(gpus);
-  if (ranks > gpus) rig_restart_under_mps(argc, argv);
+  if (ranks > gpus) program_restart_under_mps(argc, argv);
   machine_print();
-  bool passed = rig_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) == 0;
+  bool passed = job_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) == 0;
   printf("Self-test of %d ranks: %s\n", ranks, passed ? "passed" : "FAILED");
   return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "tests/shim/test.h"
+#include "tests/gtest_adapter/test.h"
 
 enum { STEP = 64 << 10 };
 

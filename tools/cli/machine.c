@@ -3,15 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/rig/backend.h"
-#include "tools/rig/device.h"
+#include "support/launcher/backend.h"
+#include "support/launcher/gpu.h"
 
 enum { DEADLINE_S = 120 };
 
 static int run_apart(int (*main)(int index, void *arg)) {
   int result = 0;
-  rig_run_processes(1, main, NULL, DEADLINE_S, &result);
-  if (result != RIG_KILLED) return result;
+  job_run_processes(1, main, NULL, DEADLINE_S, &result);
+  if (result != JOB_KILLED) return result;
   (void)fputs("The NVIDIA driver crashed or did not answer.\n", stderr);
   exit(EXIT_FAILURE);
 }
@@ -19,7 +19,7 @@ static int run_apart(int (*main)(int index, void *arg)) {
 static int count_or_explain(int index, void *arg) {
   (void)index, (void)arg;
   bool loaded = allsum_driver_load() == ALLSUM_OK;
-  int gpus = loaded ? rig_device_count() : 0;
+  int gpus = loaded ? gpu_count() : 0;
   if (gpus > 0) return gpus;
   (void)fprintf(stderr, "Cannot use a GPU: %s.\n",
                 loaded ? "the NVIDIA driver is too old for this tool" : allsum_last_error());
@@ -38,7 +38,7 @@ int machine_default_ranks(int gpus) {
 
 static int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
-  RIG_CU(DeviceGetAttribute, &value, which, device);
+  CU_CHECK(DeviceGetAttribute, &value, which, device);
   return value;
 }
 
@@ -46,9 +46,9 @@ static void print_gpu(int gpu) {
   CUdevice device = 0;
   char name[64];
   char bus[32];
-  RIG_CU(DeviceGet, &device, gpu);
-  RIG_CU(DeviceGetName, name, sizeof name, device);
-  RIG_CU(DeviceGetPCIBusId, bus, sizeof bus, device);
+  CU_CHECK(DeviceGet, &device, gpu);
+  CU_CHECK(DeviceGetName, name, sizeof name, device);
+  CU_CHECK(DeviceGetPCIBusId, bus, sizeof bus, device);
   printf("  %2d  %s, sm_%d%d, %d SMs, PCI %s, ", gpu, name,
          attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
          attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
@@ -63,34 +63,34 @@ static void print_gpu(int gpu) {
 
 static void print_links(int gpus) {
   static const char *const names[] = {
-      [RIG_NO_LINK] = "none", [RIG_PCIE] = "PCIe", [RIG_NVLINK] = "NVLink"};
+      [GPU_NO_LINK] = "none", [GPU_PCIE] = "PCIe", [GPU_NVLINK] = "NVLink"};
   bool seen[sizeof names / sizeof *names] = {false};
   printf("\nLinks\n    ");
   for (int to = 0; to < gpus; to++) printf(" %6d", to);
   for (int from = 0; from < gpus; from++) {
     printf("\n  %2d", from);
     for (int to = 0; to < gpus; to++) {
-      rig_link link = from == to ? RIG_NVLINK : rig_link_between(from, to);
+      gpu_link link = from == to ? GPU_NVLINK : gpu_link_between(from, to);
       seen[link] = true;
       printf(" %6s", from == to ? "-" : names[link]);
     }
   }
   printf("\n");
-  if (seen[RIG_PCIE]) printf("  The default choices assume NVLink. On PCIe, run allsum-tune.\n");
-  if (seen[RIG_NO_LINK])
+  if (seen[GPU_PCIE]) printf("  The default choices assume NVLink. On PCIe, run allsum-tune.\n");
+  if (seen[GPU_NO_LINK])
     printf("  Without peer access, ranks exchange through host memory, which is slower.\n");
 }
 
 static int print_all(int index, void *arg) {
   (void)index, (void)arg;
-  int gpus = rig_device_count();
+  int gpus = gpu_count();
   int driver = 0;
   int version = allsum_version();
   if (gpus == 0) return EXIT_FAILURE;
-  RIG_CU(DriverGetVersion, &driver);
+  CU_CHECK(DriverGetVersion, &driver);
   printf("allsum %d.%d.%d, built for CUDA %d.%d; the %s supports CUDA %d.%d\n\nGPUs\n",
          version / 10000, version / 100 % 100, version % 100, CUDA_VERSION / 1000,
-         CUDA_VERSION % 1000 / 10, rig_is_simulated() ? "CPU simulator" : "driver", driver / 1000,
+         CUDA_VERSION % 1000 / 10, job_is_simulated() ? "CPU simulator" : "driver", driver / 1000,
          driver % 1000 / 10);
   for (int gpu = 0; gpu < gpus; gpu++) print_gpu(gpu);
   if (gpus > 1) print_links(gpus);

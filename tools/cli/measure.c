@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 
 #include "bench/timing.h"
+#include "support/launcher/backend.h"
 #include "tools/cli/sizes.h"
-#include "tools/rig/backend.h"
 
 enum { REPLAYS = 5, FEWEST_CALLS = 2, MOST_CALLS = 100, TIMEOUT_MS = 20000, DEADLINE_S = 600 };
 
@@ -34,11 +34,11 @@ static double time_call(const bench_world *world, workload *load, workload_call 
   workload_verify(load, call);
   // The simulator is slow, and its clock means nothing.
   int calls =
-      rig_is_simulated() ? 1 : (int)fmin(fmax(replay_us / expected_us, FEWEST_CALLS), MOST_CALLS);
-  rig_begin_capture(world->stream);
+      job_is_simulated() ? 1 : (int)fmin(fmax(replay_us / expected_us, FEWEST_CALLS), MOST_CALLS);
+  gpu_begin_capture(world->stream);
   for (int i = 0; i < calls; i++) workload_enqueue(load, call);
-  CUgraphExec graph = rig_end_capture(world->stream);
-  return bench_time_graph(world, graph, calls, rig_is_simulated() ? 1 : REPLAYS).us;
+  CUgraphExec graph = gpu_end_capture(world->stream);
+  return bench_time_graph(world, graph, calls, job_is_simulated() ? 1 : REPLAYS).us;
 }
 
 // Beyond a millisecond, time is all bandwidth, and a method that is far behind stays there.
@@ -78,21 +78,21 @@ static void print_times(const ladder *times) {
   printf("\n");
 }
 
-static int run_rank(rig_rank *self, void *arg) {
+static int run_rank(job_rank *self, void *arg) {
   job *shared = arg;
   bench_world world = bench_world_of(self, 0, shared->most_tokens * WORKLOAD_TOKEN_BYTES);
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.timeout_ms = TIMEOUT_MS;
   config.profile = "";  // ALLSUM_PROFILE may name the very file that is still to be written
-  allsum_comm *comm = rig_comm(self, &config);
+  allsum_comm *comm = job_new_comm(self, &config);
   allsum_info info = ALLSUM_INFO_INIT;
-  RIG_OK(allsum_comm_info(comm, &info));
+  ALLSUM_CHECK(allsum_comm_info(comm, &info));
   measurement mine = {.workspace_bytes = info.workspace_bytes};
   bench_describe_machine(&world, mine.machine, sizeof mine.machine);
 
   workload *load = workload_open(self, comm, shared->most_tokens);
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
-    if (self->rank == 0) printf("Timing %s on %d ranks\n", allsum_work_name(work), self->size);
+  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
+    if (self->rank == 0) printf("Timing %s on %d ranks\n", allsum_workload_name(work), self->size);
     climb(&world, load, work, shared->most_tokens, &mine.works[work]);
     if (self->rank == 0 && shared->verbose) print_times(&mine.works[work]);
   }
@@ -107,7 +107,7 @@ bool measure(int ranks, size_t most_tokens, bool verbose, measurement *result) {
   if (shared == MAP_FAILED) abort();
   shared->most_tokens = most_tokens;
   shared->verbose = verbose;
-  bool well = rig_run_ranks(ranks, run_rank, shared, DEADLINE_S, NULL) == 0;
+  bool well = job_run_ranks(ranks, run_rank, shared, DEADLINE_S, NULL) == 0;
   *result = shared->result;
   munmap(shared, sizeof *shared);
   return well;

@@ -7,7 +7,7 @@
 typedef struct {
   char machine[128];
   size_t workspace_bytes;
-  ladder works[ALLSUM_WORKS];
+  ladder works[ALLSUM_WORKLOADS];
 } measurement;
 
 // Starts the ranks, and prints their progress; with `verbose`, every time. False if they failed.

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "csrc/ipc/error.h"
+#include "csrc/base/error.h"
 
 static allsum_status open_draft(const char *path, char draft[PATH_MAX], FILE **file) {
   struct stat old;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/sim/sim.h"
+#include "sim/sim.h"
 
 __attribute__((constructor)) static void choose_machine(void) {
   const char *name = getenv("TEST_MACHINE");

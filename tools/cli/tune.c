@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "csrc/comm/settings.h"
+#include "support/program/options.h"
+#include "support/program/program.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/measure.h"
 #include "tools/cli/save.h"
 #include "tools/cli/sizes.h"
-#include "tools/rig/options.h"
-#include "tools/rig/program.h"
 
 static const char usage[] =
     "Usage: allsum-tune [OPTION...]\n"
@@ -33,7 +33,7 @@ typedef struct {
 static uint32_t parse_rank_list(allsum_text list) {
   uint32_t ranks = 0;
   do {
-    ranks |= 1U << rig_parse_ranks(allsum_take_until(&list, ','));
+    ranks |= 1U << options_parse_ranks(allsum_take_until(&list, ','));
   } while (list.length);
   return ranks;
 }
@@ -42,7 +42,7 @@ static size_t parse_size_as_tokens(const char *text) {
   uint64_t bytes = 0;
   if (!allsum_parse_bytes(allsum_text_of(text), &bytes) || bytes < WORKLOAD_TOKEN_BYTES ||
       bytes > 1 << 30) {
-    rig_refuse("--max-size takes a size from 8 KiB to 1 GiB, not '%s'", text);
+    options_refuse("--max-size takes a size from 8 KiB to 1 GiB, not '%s'", text);
   }
   return bytes / WORKLOAD_TOKEN_BYTES;
 }
@@ -57,7 +57,7 @@ static tune_options parse_options(int argc, char **argv) {
                                         {0}};
   tune_options options = {.output = "allsum-profile.txt",
                           .most_tokens = (32 << 20) / WORKLOAD_TOKEN_BYTES};
-  for (int option = 0; (option = rig_next_option(argc, argv, known, usage));) {
+  for (int option = 0; (option = options_next(argc, argv, known, usage));) {
     if (option == 'r') options.ranks = parse_rank_list(allsum_text_of(optarg));
     if (option == 'o') options.output = optarg;
     if (option == 's') options.most_tokens = parse_size_as_tokens(optarg);
@@ -77,10 +77,10 @@ static void require(allsum_status status) {
 }
 
 static void write_rules(FILE *profile, int ranks, const allsum_tuning *tuning) {
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
+  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
     const allsum_rule *rule = tuning->rules[work];
     do {
-      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks, allsum_work_name(work),
+      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks, allsum_workload_name(work),
                     allsum_algorithm_name(rule->method.algorithm),
                     allsum_transfer_name(rule->method.transfer),
                     size_as_text(rule->up_to_bytes).text);
@@ -103,7 +103,7 @@ static void write_measurement(FILE *profile, int ranks, const tune_options *opti
   measurement result;
   allsum_tuning tuning;
   if (!measure(ranks, options->most_tokens, options->verbose, &result)) give_up("a rank failed");
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
+  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
     ladder_to_rules(&result.works[work], tuning.rules[work]);
   }
   (void)fprintf(profile, "\n# Measured on %s; %s of workspace\n", result.machine,
@@ -114,7 +114,7 @@ static void write_measurement(FILE *profile, int ranks, const tune_options *opti
 int main(int argc, char **argv) {
   tune_options options = parse_options(argc, argv);
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
-  rig_enter_user_folder();
+  program_enter_user_folder();
   require(save_check(options.output));
   if (options.predict) {
     if (!options.ranks) options.ranks = 1 << 2 | 1 << 4 | 1 << 8;
@@ -122,7 +122,7 @@ int main(int argc, char **argv) {
     int gpus = machine_require_gpus();
     if (!options.ranks) options.ranks = 1U << machine_default_ranks(gpus);
     int most_ranks = 31 - __builtin_clz(options.ranks);
-    if (most_ranks > gpus) rig_restart_under_mps(argc, argv);
+    if (most_ranks > gpus) program_restart_under_mps(argc, argv);
   }
 
   char *text = NULL;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/reference/reference.h"
+#include "support/reference/reference.h"
 
 // The period is prime, so that data misplaced by a power of two shows.
 enum { PERIOD = 17, PERIOD_COUNT = PERIOD * WORKLOAD_HIDDEN, CHECKED_TOKENS = 256 };
@@ -20,7 +20,7 @@ const allsum_method workload_methods[WORKLOAD_METHODS] = {
 typedef uint16_t pattern[PERIOD][WORKLOAD_HIDDEN];
 
 struct workload {
-  rig_rank *self;
+  job_rank *self;
   allsum_comm *comm;
   struct {
     void *input, *output, *weight, *residual, *residual_out;
@@ -30,8 +30,8 @@ struct workload {
   uint16_t found[CHECKED_TOKENS][WORKLOAD_HIDDEN];
 };
 
-static bool has_norm(int work) { return work & allsum_work_of(true, false); }
-static bool is_zero_copy(int work) { return work & allsum_work_of(false, true); }
+static bool has_norm(int work) { return work & allsum_workload_of(true, false); }
+static bool is_zero_copy(int work) { return work & allsum_workload_of(false, true); }
 
 static void work_out_on_cpu(workload *load) {
   const void *terms[ALLSUM_MAX_RANKS];
@@ -52,11 +52,11 @@ static void work_out_on_cpu(workload *load) {
 static void repeat(const workload *load, void *tensor, size_t bytes, const void *values) {
   for (size_t done = 0; done < bytes; done += sizeof(pattern)) {
     size_t part = bytes - done < sizeof(pattern) ? bytes - done : sizeof(pattern);
-    RIG_CU(MemcpyHtoDAsync, (CUdeviceptr)tensor + done, values, part, load->self->stream);
+    CU_CHECK(MemcpyHtoDAsync, (CUdeviceptr)tensor + done, values, part, load->self->stream);
   }
 }
 
-workload *workload_open(rig_rank *self, allsum_comm *comm, size_t most_tokens) {
+workload *workload_open(job_rank *self, allsum_comm *comm, size_t most_tokens) {
   workload *load = calloc(1, sizeof *load);
   if (!load) abort();
   load->self = self;
@@ -64,11 +64,11 @@ workload *workload_open(rig_rank *self, allsum_comm *comm, size_t most_tokens) {
   work_out_on_cpu(load);
 
   size_t bytes = most_tokens * WORKLOAD_TOKEN_BYTES;
-  RIG_OK(allsum_mem_alloc(comm, bytes, &load->device.input));
-  RIG_OK(allsum_mem_alloc(comm, bytes, &load->device.output));
-  load->device.weight = rig_alloc(WORKLOAD_TOKEN_BYTES);
-  load->device.residual = rig_alloc(bytes);
-  load->device.residual_out = rig_alloc(bytes);
+  ALLSUM_CHECK(allsum_mem_alloc(comm, bytes, &load->device.input));
+  ALLSUM_CHECK(allsum_mem_alloc(comm, bytes, &load->device.output));
+  load->device.weight = gpu_alloc(WORKLOAD_TOKEN_BYTES);
+  load->device.residual = gpu_alloc(bytes);
+  load->device.residual_out = gpu_alloc(bytes);
   repeat(load, load->device.input, bytes, load->inputs[self->rank]);
   repeat(load, load->device.weight, WORKLOAD_TOKEN_BYTES, load->weight);
   repeat(load, load->device.residual, bytes, load->residual);
@@ -76,13 +76,13 @@ workload *workload_open(rig_rank *self, allsum_comm *comm, size_t most_tokens) {
 }
 
 void workload_close(workload *load) {
-  RIG_CU(StreamSynchronize, load->self->stream);
-  RIG_OK(allsum_comm_status(load->comm, NULL));
-  rig_barrier(load->self);
-  RIG_OK(allsum_comm_destroy(load->comm));
-  rig_free(load->device.weight);
-  rig_free(load->device.residual);
-  rig_free(load->device.residual_out);
+  CU_CHECK(StreamSynchronize, load->self->stream);
+  ALLSUM_CHECK(allsum_comm_status(load->comm, NULL));
+  job_barrier(load->self);
+  ALLSUM_CHECK(allsum_comm_destroy(load->comm));
+  gpu_free(load->device.weight);
+  gpu_free(load->device.residual);
+  gpu_free(load->device.residual_out);
   free(load);
 }
 
@@ -122,25 +122,25 @@ void workload_enqueue(const workload *load, workload_call call) {
   allsum_args args = args_of(load, call);
   allsum_norm norm = norm_of(load);
   if (has_norm(call.work)) {
-    RIG_OK(allsum_all_reduce_norm(load->comm, &args, &norm, load->self->stream));
+    ALLSUM_CHECK(allsum_all_reduce_norm(load->comm, &args, &norm, load->self->stream));
   } else {
-    RIG_OK(allsum_all_reduce(load->comm, &args, load->self->stream));
+    ALLSUM_CHECK(allsum_all_reduce(load->comm, &args, load->self->stream));
   }
 }
 
 static void compare(workload *load, workload_call call, const void *tensor, pattern expected) {
   size_t first = call.tokens > CHECKED_TOKENS ? call.tokens - CHECKED_TOKENS : 0;
-  rig_download(load->found, (const char *)tensor + first * WORKLOAD_TOKEN_BYTES,
+  gpu_download(load->found, (const char *)tensor + first * WORKLOAD_TOKEN_BYTES,
                (call.tokens - first) * WORKLOAD_TOKEN_BYTES, load->self->stream);
   for (size_t token = first; token < call.tokens; token++) {
     size_t column = ref_first_difference(dtype, load->found[token - first],
                                          expected[token % PERIOD], WORKLOAD_HIDDEN);
     if (column == WORKLOAD_HIDDEN) continue;
     (void)fprintf(stderr, "Rank %d: %s by %s %s is wrong in token %zu of %zu, column %zu.\n",
-                  load->self->rank, allsum_work_name(call.work),
+                  load->self->rank, allsum_workload_name(call.work),
                   allsum_algorithm_name(call.method.algorithm),
                   allsum_transfer_name(call.method.transfer), token, call.tokens, column);
-    rig_fail();
+    job_fail();
   }
 }
 
@@ -148,14 +148,14 @@ void workload_verify(workload *load, workload_call call) {
   CUstream stream = load->self->stream;
   size_t bytes = call.tokens * WORKLOAD_TOKEN_BYTES;
   // NaN, so that no earlier result can pass. Peers may write the output, hence the barrier.
-  RIG_CU(MemsetD8Async, (CUdeviceptr)load->device.output, 0xFF, bytes, stream);
-  RIG_CU(MemsetD8Async, (CUdeviceptr)load->device.residual_out, 0xFF, bytes, stream);
-  RIG_CU(StreamSynchronize, stream);
-  rig_barrier(load->self);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)load->device.output, 0xFF, bytes, stream);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)load->device.residual_out, 0xFF, bytes, stream);
+  CU_CHECK(StreamSynchronize, stream);
+  job_barrier(load->self);
 
   workload_enqueue(load, call);
-  RIG_CU(StreamSynchronize, stream);
-  RIG_OK(allsum_comm_status(load->comm, NULL));
+  CU_CHECK(StreamSynchronize, stream);
+  ALLSUM_CHECK(allsum_comm_status(load->comm, NULL));
   compare(load, call, load->device.output, has_norm(call.work) ? load->normalised : load->sum);
   if (has_norm(call.work)) compare(load, call, load->device.residual_out, load->residual_out);
 }

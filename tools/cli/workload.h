@@ -1,10 +1,10 @@
-// Tensors and calls for each kind of work in csrc/comm/tuning.h, and the check of their results.
+// Tensors and calls for each kind of work in csrc/tuning/rules.h, and the check of their results.
 // Messages are whole tokens of 4096 bf16 values.
 #ifndef ALLSUM_CLI_WORKLOAD_H
 #define ALLSUM_CLI_WORKLOAD_H
 
-#include "csrc/comm/tuning.h"
-#include "tools/rig/ranks.h"
+#include "csrc/tuning/rules.h"
+#include "support/launcher/ranks.h"
 
 enum {
   WORKLOAD_HIDDEN = 4096,
@@ -24,7 +24,7 @@ typedef struct {
 typedef struct workload workload;
 
 // Both are collective. The workload owns `comm`.
-workload *workload_open(rig_rank *self, allsum_comm *comm, size_t most_tokens);
+workload *workload_open(job_rank *self, allsum_comm *comm, size_t most_tokens);
 void workload_close(workload *load);
 
 // Local. False if the workspace is too small for the call.

@@ -31,8 +31,8 @@ for binary in "$root"/bin/allsum-* "$root"/lib/*.so*; do
   strip --strip-unneeded "$binary"
   "$patchelf" --remove-rpath "$binary"
 done
-for front_end in "$root"/lib/liballsum_nccl*.so; do
-  "$patchelf" --set-rpath "\$ORIGIN" "$front_end"
+for shim_end in "$root"/lib/liballsum_nccl*.so; do
+  "$patchelf" --set-rpath "\$ORIGIN" "$shim_end"
 done
 ln -s liballsum.so.0 "$root/lib/liballsum.so"
 touch "$root/REPO.bazel"

@@ -1,7 +1,7 @@
 # Tests of the simulator itself.
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
-load("//tests/sim:image.bzl", "sim_image")
+load("//sim:image.bzl", "sim_image")
 
 package(default_testonly = True)
 
@@ -27,9 +27,9 @@ cc_test(
     deps = [
         ":kernels_h",
         ":litmus_image",
-        "//tests/shim",
-        "//tests/sim",
-        "//tests/sim:primitives",
-        "//tools/rig",
+        "//sim",
+        "//sim:primitives",
+        "//support/launcher",
+        "//tests/gtest_adapter",
     ],
 )

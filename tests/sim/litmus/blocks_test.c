@@ -1,6 +1,6 @@
 #include "tests/sim/litmus/litmus.h"
 
-static int shuffle_and_vote(rig_rank *self, litmus_args args) {
+static int shuffle_and_vote(job_rank *self, litmus_args args) {
   launch(self, "shuffle_and_vote", WORDS, args);
   return expect_ones(self, args, WORDS);
 }
@@ -9,7 +9,7 @@ TEST(blocks, shuffles_and_votes) {
   CHECK(!ever(SURPRISE, (experiment){shuffle_and_vote, .ranks = 1}));
 }
 
-static int swap_warps(rig_rank *self, litmus_args args) {
+static int swap_warps(job_rank *self, litmus_args args) {
   launch(self, "swap_warps", WORDS, args);
   return expect_ones(self, args, WORDS);
 }
@@ -19,18 +19,18 @@ TEST(blocks, shared_memory_needs_a_barrier) {
   CHECK(ever(SURPRISE, (experiment){swap_warps, 1, .omitted = NO_BARRIER}));
 }
 
-static int share_in_cluster(rig_rank *self, litmus_args args, unsigned blocks) {
+static int share_in_cluster(job_rank *self, litmus_args args, unsigned blocks) {
   CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                .value.clusterDim = {blocks, 1, 1}};
   CUlaunchConfig config = {blocks, 1, 1, 1, 1, 1, 0, self->stream, &cluster, 1};
-  RIG_CU(LaunchKernelEx, &config, kernel("share_in_cluster"), (void *[]){&args}, NULL);
+  CU_CHECK(LaunchKernelEx, &config, kernel("share_in_cluster"), (void *[]){&args}, NULL);
   return expect_ones(self, args, (int)blocks);
 }
 
-static int eight_blocks(rig_rank *self, litmus_args args) {
+static int eight_blocks(job_rank *self, litmus_args args) {
   return share_in_cluster(self, args, 8);
 }
-static int one_block(rig_rank *self, litmus_args args) { return share_in_cluster(self, args, 1); }
+static int one_block(job_rank *self, litmus_args args) { return share_in_cluster(self, args, 1); }
 
 TEST(clusters, blocks_share_values) {
   CHECK(!ever(SURPRISE, (experiment){eight_blocks, .ranks = 1}));

@@ -4,21 +4,21 @@
 
 #include "tests/sim/litmus/litmus.h"
 
-static int produce_and_consume(rig_rank *self, litmus_args args, CUstream producer, bool by_event) {
+static int produce_and_consume(job_rank *self, litmus_args args, CUstream producer, bool by_event) {
   CUfunction consume = kernel("consume");
-  rig_launch(kernel("produce_late"), 1, WORDS, &args, false, producer);
+  gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, producer);
   if (by_event) {
     CUevent produced = NULL;
-    RIG_CU(EventCreate, &produced, 0);
-    RIG_CU(EventRecord, produced, producer);
-    RIG_CU(StreamWaitEvent, self->stream, produced, 0);
+    CU_CHECK(EventCreate, &produced, 0);
+    CU_CHECK(EventRecord, produced, producer);
+    CU_CHECK(StreamWaitEvent, self->stream, produced, 0);
   }
-  rig_launch(consume, 1, WORDS, &args, false, self->stream);
+  gpu_launch(consume, 1, WORDS, &args, false, self->stream);
   return expect_ones(self, args, WORDS);
 }
 
-static int on_two_streams(rig_rank *self, litmus_args args) {
-  return produce_and_consume(self, args, rig_stream(), args.omitted != NO_WAIT);
+static int on_two_streams(job_rank *self, litmus_args args) {
+  return produce_and_consume(self, args, gpu_new_stream(), args.omitted != NO_WAIT);
 }
 
 TEST(streams, only_an_event_orders_two) {
@@ -26,8 +26,8 @@ TEST(streams, only_an_event_orders_two) {
   CHECK(ever(SURPRISE, (experiment){on_two_streams, 1, .omitted = NO_WAIT}));
 }
 
-static int after_stream_zero(rig_rank *self, litmus_args args) {
-  if (args.omitted != NO_WAIT) RIG_CU(StreamCreate, &self->stream, CU_STREAM_DEFAULT);
+static int after_stream_zero(job_rank *self, litmus_args args) {
+  if (args.omitted != NO_WAIT) CU_CHECK(StreamCreate, &self->stream, CU_STREAM_DEFAULT);
   return produce_and_consume(self, args, NULL, false);
 }
 
@@ -36,42 +36,42 @@ TEST(streams, only_blocking_ones_wait_for_stream_zero) {
   CHECK(ever(SURPRISE, (experiment){after_stream_zero, 1, .omitted = NO_WAIT}));
 }
 
-static int load_behind_a_spinning_kernel(rig_rank *self, litmus_args args) {
+static int load_behind_a_spinning_kernel(job_rank *self, litmus_args args) {
   launch(self, "read_message", 1, args);
-  rig_launch(kernel("send_message"), 1, 1, &args, false, rig_stream());
+  gpu_launch(kernel("send_message"), 1, 1, &args, false, gpu_new_stream());
   return expect_ones(self, args, 1);
 }
 
 TEST(streams, loading_waits_for_running_kernels) {
-  check_reported(RIG_KILLED, "lazy loading",
+  check_reported(JOB_KILLED, "lazy loading",
                  (experiment){load_behind_a_spinning_kernel, .ranks = 1});
 }
 
-static int replay(rig_rank *self, litmus_args args) {
+static int replay(job_rank *self, litmus_args args) {
   CUfunction count = kernel("count");
   CUdeviceptr scratch = 0;
-  rig_begin_capture(self->stream);
-  rig_launch(count, 1, 1, &args, false, self->stream);
-  RIG_CU(MemAllocAsync, &scratch, 4, self->stream);
-  RIG_CU(MemcpyDtoDAsync, scratch, (CUdeviceptr)&args.mine->seen[0], 4, self->stream);
-  RIG_CU(MemcpyDtoDAsync, (CUdeviceptr)&args.mine->seen[1], scratch, 4, self->stream);
-  RIG_CU(MemFreeAsync, scratch, self->stream);
-  CUgraphExec graph = rig_end_capture(self->stream);
+  gpu_begin_capture(self->stream);
+  gpu_launch(count, 1, 1, &args, false, self->stream);
+  CU_CHECK(MemAllocAsync, &scratch, 4, self->stream);
+  CU_CHECK(MemcpyDtoDAsync, scratch, (CUdeviceptr)&args.mine->seen[0], 4, self->stream);
+  CU_CHECK(MemcpyDtoDAsync, (CUdeviceptr)&args.mine->seen[1], scratch, 4, self->stream);
+  CU_CHECK(MemFreeAsync, scratch, self->stream);
+  CUgraphExec graph = gpu_end_capture(self->stream);
   CHECK(read_mailbox(self, args).seen[0] == 0);
-  for (int i = 0; i < 3; i++) RIG_CU(GraphLaunch, graph, self->stream);
+  for (int i = 0; i < 3; i++) CU_CHECK(GraphLaunch, graph, self->stream);
   CHECK(read_mailbox(self, args).seen[1] == 3);
   return 0;
 }
 
 TEST(graphs, run_when_launched) { CHECK(outcome((experiment){replay, .ranks = 1}) == 0); }
 
-static int allocate_in_capture(rig_rank *self, litmus_args args) {
+static int allocate_in_capture(job_rank *self, litmus_args args) {
   (void)args;
   CUdeviceptr buffer = 0;
   CUgraph graph = NULL;
-  rig_begin_capture(self->stream);
-  CHECK(rig_cu.MemAlloc(&buffer, 1) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-  CHECK(rig_cu.StreamEndCapture(self->stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  gpu_begin_capture(self->stream);
+  CHECK(gpu_cu.MemAlloc(&buffer, 1) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  CHECK(gpu_cu.StreamEndCapture(self->stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   return 0;
 }
 
@@ -79,22 +79,22 @@ TEST(graphs, an_allocation_spoils_a_capture) {
   CHECK(outcome((experiment){allocate_in_capture, .ranks = 1}) == 0);
 }
 
-static int spring_traps(rig_rank *self, litmus_args args) {
+static int spring_traps(job_rank *self, litmus_args args) {
   (void)args;
   CUdeviceptr buffer = 0;
   int calls = sim_driver_calls();
   int allocations = sim_live_resources().allocations;
   sim_fail_call("cuMemAlloc", 2);
-  RIG_CU(MemAlloc, &buffer, 1);
-  RIG_CU(MemAllocAsync, &buffer, 1, self->stream);
-  CHECK(rig_cu.MemAlloc(&buffer, 1) != CUDA_SUCCESS);
-  RIG_CU(MemAlloc, &buffer, 1);
+  CU_CHECK(MemAlloc, &buffer, 1);
+  CU_CHECK(MemAllocAsync, &buffer, 1, self->stream);
+  CHECK(gpu_cu.MemAlloc(&buffer, 1) != CUDA_SUCCESS);
+  CU_CHECK(MemAlloc, &buffer, 1);
   CHECK(sim_driver_calls() == calls + 4 && sim_live_resources().allocations == allocations + 3);
 
-  double start = rig_seconds();
+  double start = job_seconds();
   sim_delay_call(NULL, 1, 5);
-  RIG_CU(MemFree, buffer);
-  CHECK(rig_seconds() - start >= 5 && sim_live_resources().allocations == allocations + 2);
+  CU_CHECK(MemFree, buffer);
+  CHECK(job_seconds() - start >= 5 && sim_live_resources().allocations == allocations + 2);
   return 0;
 }
 
@@ -103,16 +103,16 @@ TEST(controls, calls_fail_and_wait) { CHECK(outcome((experiment){spring_traps, .
 static int name_devices(int index, void *arg) {
   (void)index, (void)arg;
   setenv("CUDA_VISIBLE_DEVICES", "5,GPU-a2a2a2a2,99,1", 1);
-  CHECK(rig_device_count() == 2);
+  CHECK(gpu_count() == 2);
   CUuuid uuids[2];
-  for (int device = 0; device < 2; device++) RIG_CU(DeviceGetUuid, &uuids[device], device);
+  for (int device = 0; device < 2; device++) CU_CHECK(DeviceGetUuid, &uuids[device], device);
   CHECK((uint8_t)uuids[0].bytes[0] == 0xA5 && (uint8_t)uuids[1].bytes[0] == 0xA2);
   return 0;
 }
 
 TEST(controls, a_process_chooses_its_visible_devices) {
   int result = -1;
-  rig_run_processes(1, name_devices, NULL, DEADLINE_S, &result);
+  job_run_processes(1, name_devices, NULL, DEADLINE_S, &result);
   CHECK(result == 0);
 }
 

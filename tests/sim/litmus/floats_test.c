@@ -1,8 +1,8 @@
 // The 16-bit conversions, against the formats' definitions.
 #include <math.h>
 
-#include "tests/shim/test.h"
-#include "tests/sim/device.h"
+#include "sim/device.h"
+#include "tests/gtest_adapter/test.h"
 
 typedef struct {
   int fraction_bits, bias;

@@ -5,14 +5,14 @@
 
 static CUevent new_event(void) {
   CUevent event = NULL;
-  RIG_CU(EventCreate, &event, 0);
+  CU_CHECK(EventCreate, &event, 0);
   return event;
 }
 
 static void order(CUstream first, CUstream second) {
   CUevent event = new_event();
-  RIG_CU(EventRecord, event, first);
-  RIG_CU(StreamWaitEvent, second, event, 0);
+  CU_CHECK(EventRecord, event, first);
+  CU_CHECK(StreamWaitEvent, second, event, 0);
 }
 
 typedef struct {
@@ -25,16 +25,16 @@ typedef struct {
 static capture_info info_of(CUstream stream) {
   capture_info info = {0};
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  RIG_CU(StreamGetCaptureInfo, stream, &status, &info.id, &info.graph, &info.ends, NULL,
-         &info.count);
+  CU_CHECK(StreamGetCaptureInfo, stream, &status, &info.id, &info.graph, &info.ends, NULL,
+           &info.count);
   CHECK(status == CU_STREAM_CAPTURE_STATUS_ACTIVE);
   return info;
 }
 
 static CUresult end_capture(CUstream stream) {
   CUgraph graph = NULL;
-  CUresult result = rig_cu.StreamEndCapture(stream, &graph);
-  if (graph) RIG_CU(GraphDestroy, graph);
+  CUresult result = gpu_cu.StreamEndCapture(stream, &graph);
+  if (graph) CU_CHECK(GraphDestroy, graph);
   return result;
 }
 
@@ -48,73 +48,73 @@ static void needs_its_wait(litmus body) {
 // ---- Edges --------------------------------------------------------------------------------------
 
 // The reader is captured first, and ends only if the sender runs beside it.
-static int read_beside_sender(rig_rank *self, litmus_args args) {
-  CUstream branch = rig_stream();
+static int read_beside_sender(job_rank *self, litmus_args args) {
+  CUstream branch = gpu_new_stream();
   CUfunction send = kernel("send_message");
-  rig_begin_capture(self->stream);
+  gpu_begin_capture(self->stream);
   order(self->stream, branch);
   launch(self, "read_message", WORDS, args);
-  rig_launch(send, 1, WORDS, &args, false, branch);
+  gpu_launch(send, 1, WORDS, &args, false, branch);
   order(branch, self->stream);
   CHECK(info_of(self->stream).count == 2);
-  RIG_CU(GraphLaunch, rig_end_capture(self->stream), self->stream);
+  CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
   return expect_ones(self, args, WORDS);
 }
 
 TEST(graphs, branches_run_at_once) { passes(read_beside_sender); }
 
-static int consume_across_branches(rig_rank *self, litmus_args args) {
-  CUstream branch = rig_stream();
-  rig_begin_capture(self->stream);
+static int consume_across_branches(job_rank *self, litmus_args args) {
+  CUstream branch = gpu_new_stream();
+  gpu_begin_capture(self->stream);
   order(self->stream, branch);
-  rig_launch(kernel("produce_late"), 1, WORDS, &args, false, branch);
+  gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, branch);
   if (args.omitted != NO_WAIT) order(branch, self->stream);
   launch(self, "consume", WORDS, args);
   order(branch, self->stream);
-  RIG_CU(GraphLaunch, rig_end_capture(self->stream), self->stream);
+  CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
   return expect_ones(self, args, WORDS);
 }
 
 TEST(graphs, only_an_edge_orders_two_branches) { needs_its_wait(consume_across_branches); }
 
 // A wait node beside the PDL edge does not make it a plain one.
-static int consume_over_pdl_edge(rig_rank *self, litmus_args args) {
+static int consume_over_pdl_edge(job_rank *self, litmus_args args) {
   CUgraphNode wait = NULL;
-  rig_begin_capture(self->stream);
+  gpu_begin_capture(self->stream);
   launch(self, "produce_late", WORDS, args);
-  RIG_CU(GraphAddEventWaitNode, &wait, info_of(self->stream).graph, NULL, 0, new_event());
-  RIG_CU(StreamUpdateCaptureDependencies, self->stream, &wait, NULL, 1,
-         CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
-  rig_launch(kernel("consume"), 1, WORDS, &args, true, self->stream);
-  CUgraphExec graph = rig_end_capture(self->stream);
+  CU_CHECK(GraphAddEventWaitNode, &wait, info_of(self->stream).graph, NULL, 0, new_event());
+  CU_CHECK(StreamUpdateCaptureDependencies, self->stream, &wait, NULL, 1,
+           CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
+  gpu_launch(kernel("consume"), 1, WORDS, &args, true, self->stream);
+  CUgraphExec graph = gpu_end_capture(self->stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CHECK(counts.kernels == 2 && counts.event_waits == 1 && counts.event_records == 0);
   CHECK(counts.pdl_edges == 1 && counts.plain_edges == 1);
-  RIG_CU(GraphLaunch, graph, self->stream);
+  CU_CHECK(GraphLaunch, graph, self->stream);
   return expect_ones(self, args, WORDS);
 }
 
 TEST(graphs, keep_pdl_edges) { needs_its_wait(consume_over_pdl_edge); }
 
-static int edit_edges(rig_rank *self, litmus_args args) {
+static int edit_edges(job_rank *self, litmus_args args) {
   CUgraphNode record = NULL;
   CUdeviceptr scratch = 0;
-  rig_begin_capture(self->stream);
+  gpu_begin_capture(self->stream);
   launch(self, "count", 1, args);
   CUgraph graph = info_of(self->stream).graph;
   CUgraphNode first = info_of(self->stream).ends[0];
-  RIG_CU(GraphAddEventRecordNode, &record, graph, &first, 1, new_event());
-  CHECK(rig_cu.GraphAddDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
-  RIG_CU(GraphRemoveDependencies, graph, &first, &record, NULL, 1);
-  CHECK(rig_cu.GraphRemoveDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
-  RIG_CU(GraphAddDependencies, graph, &first, &record, NULL, 1);
-  RIG_CU(MemAllocAsync, &scratch, 4, self->stream);
-  CHECK(rig_cu.GraphRemoveDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
-  RIG_CU(GraphAddDependencies, graph, &record, &first, NULL, 1);
-  RIG_CU(StreamEndCapture, self->stream, &graph);
+  CU_CHECK(GraphAddEventRecordNode, &record, graph, &first, 1, new_event());
+  CHECK(gpu_cu.GraphAddDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
+  CU_CHECK(GraphRemoveDependencies, graph, &first, &record, NULL, 1);
+  CHECK(gpu_cu.GraphRemoveDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
+  CU_CHECK(GraphAddDependencies, graph, &first, &record, NULL, 1);
+  CU_CHECK(MemAllocAsync, &scratch, 4, self->stream);
+  CHECK(gpu_cu.GraphRemoveDependencies(graph, &first, &record, NULL, 1) != CUDA_SUCCESS);
+  CU_CHECK(GraphAddDependencies, graph, &record, &first, NULL, 1);
+  CU_CHECK(StreamEndCapture, self->stream, &graph);
   CUgraphExec with_cycle = NULL;
-  CHECK(rig_cu.GraphInstantiateWithFlags(&with_cycle, graph, 0) == CUDA_ERROR_INVALID_VALUE);
-  RIG_CU(GraphDestroy, graph);
+  CHECK(gpu_cu.GraphInstantiateWithFlags(&with_cycle, graph, 0) == CUDA_ERROR_INVALID_VALUE);
+  CU_CHECK(GraphDestroy, graph);
   return 0;
 }
 
@@ -123,23 +123,23 @@ TEST(graphs, refuse_bad_edits) { passes(edit_edges); }
 // ---- Event nodes --------------------------------------------------------------------------------
 
 // The consumer is captured first, before its event has any record.
-static int consume_in_another_graph(rig_rank *self, litmus_args args) {
-  CUstream other = rig_stream();
+static int consume_in_another_graph(job_rank *self, litmus_args args) {
+  CUstream other = gpu_new_stream();
   CUevent produced = new_event();
   CUgraphNode record = NULL;
-  rig_begin_capture(self->stream);
-  rig_begin_capture(other);
+  gpu_begin_capture(self->stream);
+  gpu_begin_capture(other);
   CHECK(info_of(other).id != info_of(self->stream).id);
-  RIG_CU(StreamWaitEvent, self->stream, produced, CU_EVENT_WAIT_EXTERNAL);
+  CU_CHECK(StreamWaitEvent, self->stream, produced, CU_EVENT_WAIT_EXTERNAL);
   launch(self, "consume", WORDS, args);
-  rig_launch(kernel("produce_late"), 1, WORDS, &args, false, other);
+  gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, other);
   capture_info info = info_of(other);
-  RIG_CU(GraphAddEventRecordNode, &record, info.graph, info.ends, info.count, produced);
-  CUgraphExec consumer = rig_end_capture(self->stream);
-  CUgraphExec producer = rig_end_capture(other);
-  if (args.omitted == NO_WAIT) RIG_CU(GraphLaunch, consumer, self->stream);
-  RIG_CU(GraphLaunch, producer, other);
-  if (args.omitted != NO_WAIT) RIG_CU(GraphLaunch, consumer, self->stream);
+  CU_CHECK(GraphAddEventRecordNode, &record, info.graph, info.ends, info.count, produced);
+  CUgraphExec consumer = gpu_end_capture(self->stream);
+  CUgraphExec producer = gpu_end_capture(other);
+  if (args.omitted == NO_WAIT) CU_CHECK(GraphLaunch, consumer, self->stream);
+  CU_CHECK(GraphLaunch, producer, other);
+  if (args.omitted != NO_WAIT) CU_CHECK(GraphLaunch, consumer, self->stream);
   return expect_ones(self, args, WORDS);
 }
 
@@ -147,26 +147,26 @@ TEST(graphs, event_nodes_bind_at_launch) { needs_its_wait(consume_in_another_gra
 
 // ---- Capture ------------------------------------------------------------------------------------
 
-static int leave_a_branch(rig_rank *self, litmus_args args) {
-  CUstream branch = rig_stream();
-  rig_begin_capture(self->stream);
+static int leave_a_branch(job_rank *self, litmus_args args) {
+  CUstream branch = gpu_new_stream();
+  gpu_begin_capture(self->stream);
   order(self->stream, branch);
-  rig_launch(kernel("count"), 1, 1, &args, false, branch);
+  gpu_launch(kernel("count"), 1, 1, &args, false, branch);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   return 0;
 }
 
 TEST(capture, fails_with_an_unjoined_branch) { passes(leave_a_branch); }
 
-static int free_and_synchronise_when_relaxed(rig_rank *self, litmus_args args) {
+static int free_and_synchronise_when_relaxed(job_rank *self, litmus_args args) {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  RIG_CU(ThreadExchangeStreamCaptureMode, &mode);
+  CU_CHECK(ThreadExchangeStreamCaptureMode, &mode);
   CHECK(mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
-  rig_begin_capture(self->stream);
-  rig_free(args.mine);
+  gpu_begin_capture(self->stream);
+  gpu_free(args.mine);
   CHECK(end_capture(self->stream) == CUDA_SUCCESS);
-  rig_begin_capture(self->stream);
-  CHECK(rig_cu.CtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  gpu_begin_capture(self->stream);
+  CHECK(gpu_cu.CtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   return 0;
 }
@@ -179,22 +179,23 @@ TEST(capture, a_relaxed_thread_may_free_but_not_synchronise) {
 
 static void count_destruction(void *count) { ++*(atomic_int *)count; }
 
-static int destroy_in_flight(rig_rank *self, litmus_args args) {
+static int destroy_in_flight(job_rank *self, litmus_args args) {
   static atomic_int destructions;
   CUuserObject object = NULL;
-  RIG_CU(UserObjectCreate, &object, &destructions, count_destruction, 2,
-         CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  rig_begin_capture(self->stream);
+  CU_CHECK(UserObjectCreate, &object, &destructions, count_destruction, 2,
+           CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  gpu_begin_capture(self->stream);
   launch(self, "wait_ten_minutes", 1, args);
-  RIG_CU(GraphRetainUserObject, info_of(self->stream).graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  RIG_CU(UserObjectRelease, object, 1);
-  CUgraphExec graph = rig_end_capture(self->stream);
-  RIG_CU(GraphLaunch, graph, self->stream);
-  RIG_CU(GraphExecDestroy, graph);
-  rig_sleep(1);
+  CU_CHECK(GraphRetainUserObject, info_of(self->stream).graph, object, 1,
+           CU_GRAPH_USER_OBJECT_MOVE);
+  CU_CHECK(UserObjectRelease, object, 1);
+  CUgraphExec graph = gpu_end_capture(self->stream);
+  CU_CHECK(GraphLaunch, graph, self->stream);
+  CU_CHECK(GraphExecDestroy, graph);
+  job_sleep(1);
   CHECK(destructions == 0 && sim_live_resources().user_objects == 1);
-  RIG_CU(StreamSynchronize, self->stream);
-  rig_sleep(1);
+  CU_CHECK(StreamSynchronize, self->stream);
+  job_sleep(1);
   CHECK(destructions == 1 && sim_live_resources().user_objects == 0);
   return 0;
 }
@@ -206,33 +207,33 @@ TEST(user_objects, last_until_the_last_launch_ends) { passes(destroy_in_flight);
 enum { QUEUE = 4 };
 
 // Nothing ends until the host has got past all the launches.
-static int launch_behind_reader(rig_rank *self, litmus_args args, int launches, bool in_graph) {
+static int launch_behind_reader(job_rank *self, litmus_args args, int launches, bool in_graph) {
   CUfunction send = kernel("send_message");
   CUfunction count = kernel("count");
   launch(self, "read_message", WORDS, args);
-  if (in_graph) rig_begin_capture(self->stream);
-  for (int i = 0; i < launches; i++) rig_launch(count, 1, 1, &args, false, self->stream);
-  if (in_graph) RIG_CU(GraphLaunch, rig_end_capture(self->stream), self->stream);
-  rig_launch(send, 1, WORDS, &args, false, rig_stream());
+  if (in_graph) gpu_begin_capture(self->stream);
+  for (int i = 0; i < launches; i++) gpu_launch(count, 1, 1, &args, false, self->stream);
+  if (in_graph) CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
+  gpu_launch(send, 1, WORDS, &args, false, gpu_new_stream());
   CHECK(read_mailbox(self, args).seen[0] == 1 + (uint32_t)launches);
   return 0;
 }
 
-static int fill_queue(rig_rank *self, litmus_args args) {
+static int fill_queue(job_rank *self, litmus_args args) {
   return launch_behind_reader(self, args, QUEUE - 1, false);
 }
 
-static int overfill_queue(rig_rank *self, litmus_args args) {
+static int overfill_queue(job_rank *self, litmus_args args) {
   return launch_behind_reader(self, args, QUEUE, false);
 }
 
-static int queue_a_long_graph(rig_rank *self, litmus_args args) {
+static int queue_a_long_graph(job_rank *self, litmus_args args) {
   return launch_behind_reader(self, args, 10 * QUEUE, true);
 }
 
 TEST(launch_queue, blocks_the_host_when_full) {
   CHECK(outcome((experiment){fill_queue, 1, .machine.launch_queue = QUEUE}) == 0);
-  check_reported(RIG_KILLED, "a full launch queue",
+  check_reported(JOB_KILLED, "a full launch queue",
                  (experiment){overfill_queue, 1, .machine.launch_queue = QUEUE});
 }
 

@@ -1,4 +1,4 @@
-#include "csrc/kernels/primitives.cuh"
+#include "csrc/kernels/core/primitives.cuh"
 #include "tests/sim/litmus/kernels.h"
 
 ALLSUM_DEVICE void show(const litmus_args &args, uint32_t index, uint32_t value) {

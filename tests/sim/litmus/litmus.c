@@ -6,21 +6,21 @@ enum { SEEDS = 40 };
 
 extern const unsigned char litmus_image[];
 
-static mailbox *open_other_mailbox(rig_rank *self, mailbox *mine) {
+static mailbox *open_other_mailbox(job_rank *self, mailbox *mine) {
   CUipcMemHandle own;
   CUipcMemHandle all[2];
   CUdeviceptr theirs = 0;
-  RIG_CU(IpcGetMemHandle, &own, (CUdeviceptr)mine);
-  rig_all_gather(self, &own, all, sizeof own);
-  RIG_CU(IpcOpenMemHandle, &theirs, all[1 - self->rank], CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  rig_barrier(self);
+  CU_CHECK(IpcGetMemHandle, &own, (CUdeviceptr)mine);
+  job_all_gather(self, &own, all, sizeof own);
+  CU_CHECK(IpcOpenMemHandle, &theirs, all[1 - self->rank], CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  job_barrier(self);
   return (mailbox *)theirs;
 }
 
-static int run_rank(rig_rank *self, void *arg) {
+static int run_rank(job_rank *self, void *arg) {
   const experiment *trial = arg;
-  mailbox *mine = rig_alloc(sizeof *mine);
-  rig_upload(mine, &(mailbox){0}, sizeof *mine, self->stream);
+  mailbox *mine = gpu_alloc(sizeof *mine);
+  gpu_upload(mine, &(mailbox){0}, sizeof *mine, self->stream);
   mailbox *theirs = self->size == 1 ? mine : open_other_mailbox(self, mine);
   return trial->body(self, (litmus_args){mine, theirs, trial->omitted});
 }
@@ -28,7 +28,7 @@ static int run_rank(rig_rank *self, void *arg) {
 int outcome(experiment trial) {
   int results[2] = {0};
   sim_use(&trial.machine);
-  rig_run_ranks(trial.ranks, run_rank, &trial, DEADLINE_S, results);
+  job_run_ranks(trial.ranks, run_rank, &trial, DEADLINE_S, results);
   sim_use(NULL);
   return results[0] ? results[0] : results[1];
 }
@@ -47,19 +47,19 @@ void check_reported(int result, const char *words, experiment trial) {
   CHECKF(strstr(sim_report(), words), "no \"%s\" in: %s", words, sim_report());
 }
 
-CUfunction kernel(const char *name) { return rig_kernel(litmus_image, name); }
+CUfunction kernel(const char *name) { return gpu_kernel(litmus_image, name); }
 
-void launch(rig_rank *self, const char *name, unsigned threads, litmus_args args) {
-  rig_launch(kernel(name), 1, threads, &args, false, self->stream);
+void launch(job_rank *self, const char *name, unsigned threads, litmus_args args) {
+  gpu_launch(kernel(name), 1, threads, &args, false, self->stream);
 }
 
-mailbox read_mailbox(rig_rank *self, litmus_args args) {
+mailbox read_mailbox(job_rank *self, litmus_args args) {
   mailbox copy;
-  rig_download(&copy, args.mine, sizeof copy, self->stream);
+  gpu_download(&copy, args.mine, sizeof copy, self->stream);
   return copy;
 }
 
-int expect_ones(rig_rank *self, litmus_args args, int count) {
+int expect_ones(job_rank *self, litmus_args args, int count) {
   mailbox copy = read_mailbox(self, args);
   for (int i = 0; i < count; i++) {
     if (copy.seen[i] != 1) return SURPRISE;

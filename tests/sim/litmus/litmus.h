@@ -2,16 +2,16 @@
 #ifndef ALLSUM_SIM_LITMUS_LITMUS_H
 #define ALLSUM_SIM_LITMUS_LITMUS_H
 
-#include "tests/shim/test.h"
+#include "sim/sim.h"
+#include "support/launcher/backend.h"
+#include "support/launcher/ranks.h"
+#include "tests/gtest_adapter/test.h"
 #include "tests/sim/litmus/kernels.h"
-#include "tests/sim/sim.h"
-#include "tools/rig/backend.h"
-#include "tools/rig/ranks.h"
 
 enum { SURPRISE = 2, DEADLINE_S = 1000 };
 
 // `args` has this rank's zeroed mailbox and the other's, or with one rank its own again.
-typedef int (*litmus)(rig_rank *self, litmus_args args);
+typedef int (*litmus)(job_rank *self, litmus_args args);
 
 typedef struct {
   litmus body;
@@ -30,10 +30,10 @@ bool ever(int result, experiment trial);
 void check_reported(int result, const char *words, experiment trial);
 
 CUfunction kernel(const char *name);
-void launch(rig_rank *self, const char *name, unsigned threads, litmus_args args);
+void launch(job_rank *self, const char *name, unsigned threads, litmus_args args);
 
 // Both wait for the stream. The second is a SURPRISE unless the first `count` words seen are 1.
-mailbox read_mailbox(rig_rank *self, litmus_args args);
-int expect_ones(rig_rank *self, litmus_args args, int count);
+mailbox read_mailbox(job_rank *self, litmus_args args);
+int expect_ones(job_rank *self, litmus_args args, int count);
 
 #endif  // ALLSUM_SIM_LITMUS_LITMUS_H

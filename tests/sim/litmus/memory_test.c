@@ -1,47 +1,47 @@
 // Every access is checked.
 #include "tests/sim/litmus/litmus.h"
 
-static int peek(rig_rank *self, litmus_args args, void *address) {
+static int peek(job_rank *self, litmus_args args, void *address) {
   args.theirs = address;
   launch(self, "peek", 1, args);
   return read_mailbox(self, args).seen[0] == 0 ? 0 : SURPRISE;
 }
 
-static int peek_past_the_end(rig_rank *self, litmus_args args) {
+static int peek_past_the_end(job_rank *self, litmus_args args) {
   return peek(self, args, args.mine + 1);
 }
 
-static int peek_askew(rig_rank *self, litmus_args args) {
+static int peek_askew(job_rank *self, litmus_args args) {
   args.theirs = (mailbox *)((uintptr_t)args.mine + sizeof(uint32_t));
   launch(self, "send_packets", 1, args);
   return expect_ones(self, args, 0);
 }
 
-static int peek_at_freed(rig_rank *self, litmus_args args) {
-  void *buffer = rig_alloc(sizeof(mailbox));
-  rig_free(buffer);
+static int peek_at_freed(job_rank *self, litmus_args args) {
+  void *buffer = gpu_alloc(sizeof(mailbox));
+  gpu_free(buffer);
   return peek(self, args, buffer);
 }
 
-static int peek_at_host(rig_rank *self, litmus_args args) {
+static int peek_at_host(job_rank *self, litmus_args args) {
   return peek(self, args, &(mailbox){0});
 }
 
-static int peek_at_closed(rig_rank *self, litmus_args args) {
-  RIG_CU(IpcCloseMemHandle, (CUdeviceptr)args.theirs);
+static int peek_at_closed(job_rank *self, litmus_args args) {
+  CU_CHECK(IpcCloseMemHandle, (CUdeviceptr)args.theirs);
   return peek(self, args, args.theirs);
 }
 
-static int peek_at_other_gpu(rig_rank *self, litmus_args args) {
-  rig_use_device(1);
-  void *buffer = rig_alloc(sizeof(mailbox));
-  rig_use_device(0);
+static int peek_at_other_gpu(job_rank *self, litmus_args args) {
+  gpu_use(1);
+  void *buffer = gpu_alloc(sizeof(mailbox));
+  gpu_use(0);
   return peek(self, args, buffer);
 }
 
-static int free_while_imported(rig_rank *self, litmus_args args) {
-  if (self->rank == 0) rig_free(args.mine);
-  rig_barrier(self);
+static int free_while_imported(job_rank *self, litmus_args args) {
+  if (self->rank == 0) gpu_free(args.mine);
+  job_barrier(self);
   return 0;
 }
 
@@ -57,34 +57,34 @@ TEST(memory, closed_import) { check_fault(peek_at_closed, 2, "IPC handle is not 
 TEST(memory, no_peer_access) { check_fault(peek_at_other_gpu, 1, "peer access"); }
 TEST(memory, export_still_open) { check_fault(free_while_imported, 2, "process 1 has open"); }
 
-static int peek_at_fresh(rig_rank *self, litmus_args args) {
-  return peek(self, args, rig_alloc(sizeof(mailbox)));
+static int peek_at_fresh(job_rank *self, litmus_args args) {
+  return peek(self, args, gpu_alloc(sizeof(mailbox)));
 }
 
 TEST(memory, fresh_is_poisoned) {
   CHECK(outcome((experiment){peek_at_fresh, .ranks = 1}) == SURPRISE);
 }
 
-static int fill_across_pages(rig_rank *self, litmus_args args) {
+static int fill_across_pages(job_rank *self, litmus_args args) {
   enum { BYTES = 20000, FIRST = 100, END = 15000 };
   (void)args;
   unsigned char copy[BYTES];
-  unsigned char *buffer = rig_alloc(BYTES);
-  RIG_CU(MemsetD8Async, (CUdeviceptr)buffer, 1, BYTES, self->stream);
-  RIG_CU(MemsetD8Async, (CUdeviceptr)(buffer + FIRST), 0, END - FIRST, self->stream);
-  rig_download(copy, buffer, BYTES, self->stream);
+  unsigned char *buffer = gpu_alloc(BYTES);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)buffer, 1, BYTES, self->stream);
+  CU_CHECK(MemsetD8Async, (CUdeviceptr)(buffer + FIRST), 0, END - FIRST, self->stream);
+  gpu_download(copy, buffer, BYTES, self->stream);
   for (int i = 0; i < BYTES; i++) CHECKF(copy[i] == (i < FIRST || i >= END), "byte %d", i);
   return 0;
 }
 
 TEST(memory, fills_are_exact) { CHECK(outcome((experiment){fill_across_pages, .ranks = 1}) == 0); }
 
-static int open_own_handle(rig_rank *self, litmus_args args) {
+static int open_own_handle(job_rank *self, litmus_args args) {
   (void)self;
   CUipcMemHandle handle;
   CUdeviceptr opened = 0;
-  RIG_CU(IpcGetMemHandle, &handle, (CUdeviceptr)args.mine);
-  CHECK(rig_cu.IpcOpenMemHandle(&opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) !=
+  CU_CHECK(IpcGetMemHandle, &handle, (CUdeviceptr)args.mine);
+  CHECK(gpu_cu.IpcOpenMemHandle(&opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) !=
         CUDA_SUCCESS);
   return 0;
 }

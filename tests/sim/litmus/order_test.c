@@ -1,13 +1,13 @@
 // What PTX allows must happen under some seed, and what it forbids under none.
 #include "tests/sim/litmus/litmus.h"
 
-static int exchange(rig_rank *self, litmus_args args, const char *sender, const char *reader,
+static int exchange(job_rank *self, litmus_args args, const char *sender, const char *reader,
                     int threads) {
   launch(self, self->rank == 0 ? sender : reader, (unsigned)threads, args);
   return expect_ones(self, args, self->rank == 0 ? 0 : threads);
 }
 
-static int pass_message(rig_rank *self, litmus_args args) {
+static int pass_message(job_rank *self, litmus_args args) {
   return exchange(self, args, "send_message", "read_message", WORDS);
 }
 
@@ -20,11 +20,11 @@ TEST(order, a_message_needs_the_release) { CHECK(message_can_be_stale(NO_RELEASE
 TEST(order, a_message_needs_the_acquire) { CHECK(message_can_be_stale(NO_ACQUIRE)); }
 TEST(order, a_release_needs_a_barrier_to_cover_a_block) { CHECK(message_can_be_stale(NO_BARRIER)); }
 
-static int pass_packets(rig_rank *self, litmus_args args) {
+static int pass_packets(job_rank *self, litmus_args args) {
   return exchange(self, args, "send_packets", "watch_pairs", WORDS / 4);
 }
 
-static int pass_halves(rig_rank *self, litmus_args args) {
+static int pass_halves(job_rank *self, litmus_args args) {
   return exchange(self, args, "send_halves", "watch_pairs", WORDS / 4);
 }
 
@@ -33,13 +33,13 @@ TEST(order, long_words_do_not_tear) {
   CHECK(!ever(SURPRISE, (experiment){pass_halves, .ranks = 2}));
 }
 
-static int pass_two_words(rig_rank *self, litmus_args args) {
+static int pass_two_words(job_rank *self, litmus_args args) {
   int result = 0;
   for (int round = 0; round < 20; round++) {
-    rig_upload(args.mine, &(mailbox){0}, sizeof(mailbox), self->stream);
-    rig_barrier(self);
+    gpu_upload(args.mine, &(mailbox){0}, sizeof(mailbox), self->stream);
+    job_barrier(self);
     result |= exchange(self, args, "send_in_order", "read_in_order", 1);
-    rig_barrier(self);
+    job_barrier(self);
   }
   return result;
 }
@@ -48,7 +48,7 @@ TEST(order, relaxed_stores_overtake) {
   CHECK(ever(SURPRISE, (experiment){pass_two_words, .ranks = 2}));
 }
 
-static int read_own_stores(rig_rank *self, litmus_args args) {
+static int read_own_stores(job_rank *self, litmus_args args) {
   launch(self, "read_own_stores", WORDS, args);
   return expect_ones(self, args, WORDS);
 }
@@ -57,10 +57,10 @@ TEST(order, a_thread_sees_its_own_stores) {
   CHECK(!ever(SURPRISE, (experiment){read_own_stores, .ranks = 1}));
 }
 
-static int send_then_meet(rig_rank *self, litmus_args args) {
+static int send_then_meet(job_rank *self, litmus_args args) {
   launch(self, "send_packets", WORDS / 4, args);
-  RIG_CU(StreamSynchronize, self->stream);
-  rig_barrier(self);
+  CU_CHECK(StreamSynchronize, self->stream);
+  job_barrier(self);
   launch(self, "consume", WORDS, args);
   sim_traffic traffic = sim_link_traffic(self->rank, 1 - self->rank);
   CHECK(traffic.written == WORDS * sizeof(uint32_t) && traffic.read == 0);
@@ -75,15 +75,15 @@ TEST(order, a_broken_link_loses_writes) {
   CHECK(outcome((experiment){send_then_meet, 2, .machine.lost_writes = {0, 1}}) == SURPRISE);
 }
 
-static int overlap(rig_rank *self, litmus_args args, bool pdl) {
+static int overlap(job_rank *self, litmus_args args, bool pdl) {
   CUfunction consume = kernel("consume");
   launch(self, "produce_late", WORDS, args);
-  rig_launch(consume, 1, WORDS, &args, pdl, self->stream);
+  gpu_launch(consume, 1, WORDS, &args, pdl, self->stream);
   return expect_ones(self, args, WORDS);
 }
 
-static int with_pdl(rig_rank *self, litmus_args args) { return overlap(self, args, true); }
-static int without_pdl(rig_rank *self, litmus_args args) { return overlap(self, args, false); }
+static int with_pdl(job_rank *self, litmus_args args) { return overlap(self, args, true); }
+static int without_pdl(job_rank *self, litmus_args args) { return overlap(self, args, false); }
 
 TEST(pdl, the_wait_orders) { CHECK(!ever(SURPRISE, (experiment){with_pdl, .ranks = 1})); }
 
@@ -100,9 +100,9 @@ TEST(pdl, sm_80_has_none) {
                  (experiment){with_pdl, 1, .machine.compute_capability = 80});
 }
 
-static int with_pdl_in_old_code(rig_rank *self, litmus_args args) {
+static int with_pdl_in_old_code(job_rank *self, litmus_args args) {
   int version = 0;
-  RIG_CU(FuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel("consume"));
+  CU_CHECK(FuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel("consume"));
   CHECK(version == 80);
   return with_pdl(self, args);
 }

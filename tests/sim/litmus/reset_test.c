@@ -4,22 +4,22 @@
 static unsigned long long buffer_id(const void *buffer) {
   unsigned long long id = 0;
   CUresult result =
-      rig_cu.PointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)buffer);
+      gpu_cu.PointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)buffer);
   return result == CUDA_SUCCESS ? id : 0;
 }
 
-static int reset_and_allocate(rig_rank *self, litmus_args args) {
+static int reset_and_allocate(job_rank *self, litmus_args args) {
   static char page[4096];
   CUevent event = NULL;
-  RIG_CU(EventCreate, &event, 0);
-  RIG_CU(MemHostRegister, page, sizeof page, 0);
+  CU_CHECK(EventCreate, &event, 0);
+  CU_CHECK(MemHostRegister, page, sizeof page, 0);
   unsigned long long id = buffer_id(args.mine);
-  RIG_CU(DevicePrimaryCtxReset, self->device);
+  CU_CHECK(DevicePrimaryCtxReset, self->device);
   sim_resources held = sim_live_resources();
   CHECK(held.contexts == 1 && held.allocations == 0 && held.host_registrations == 0);
   CHECK(held.streams == 0 && held.events == 0 && buffer_id(args.mine) == 0);
-  CHECK(rig_alloc(sizeof(mailbox)) == args.mine && buffer_id(args.mine) > id);
-  self->stream = rig_stream();
+  CHECK(gpu_alloc(sizeof(mailbox)) == args.mine && buffer_id(args.mine) > id);
+  self->stream = gpu_new_stream();
   launch(self, "read_own_stores", WORDS, args);
   return expect_ones(self, args, WORDS);
 }
@@ -28,17 +28,17 @@ TEST(reset, frees_all_but_the_context_and_reuses_addresses) {
   CHECK(outcome((experiment){reset_and_allocate, .ranks = 1}) == 0);
 }
 
-static int reset_under_a_peer(rig_rank *self, litmus_args args) {
+static int reset_under_a_peer(job_rank *self, litmus_args args) {
   if (self->rank == 0) {
-    RIG_CU(DevicePrimaryCtxReset, self->device);
+    CU_CHECK(DevicePrimaryCtxReset, self->device);
     CHECK(sim_live_resources().imports == 0 && !buffer_id(args.mine) && !buffer_id(args.theirs));
   }
-  rig_barrier(self);
+  job_barrier(self);
   if (self->rank == 0) return 0;
   launch(self, "peek", 1, args);
   CHECK(read_mailbox(self, args).seen[0] == 0);
-  RIG_CU(IpcCloseMemHandle, (CUdeviceptr)args.theirs);
-  rig_free(args.mine);
+  CU_CHECK(IpcCloseMemHandle, (CUdeviceptr)args.theirs);
+  gpu_free(args.mine);
   return 0;
 }
 
@@ -46,16 +46,16 @@ TEST(reset, leaves_a_peer_its_mapping) {
   CHECK(outcome((experiment){reset_under_a_peer, .ranks = 2}) == 0);
 }
 
-static int use_old_stream(rig_rank *self, litmus_args args) {
-  RIG_CU(DevicePrimaryCtxReset, self->device);
+static int use_old_stream(job_rank *self, litmus_args args) {
+  CU_CHECK(DevicePrimaryCtxReset, self->device);
   launch(self, "count", 1, args);
   return 0;
 }
 
-static int use_old_function(rig_rank *self, litmus_args args) {
+static int use_old_function(job_rank *self, litmus_args args) {
   CUfunction count = kernel("count");
-  RIG_CU(DevicePrimaryCtxReset, self->device);
-  rig_launch(count, 1, 1, &args, false, rig_stream());
+  CU_CHECK(DevicePrimaryCtxReset, self->device);
+  gpu_launch(count, 1, 1, &args, false, gpu_new_stream());
   return 0;
 }
 

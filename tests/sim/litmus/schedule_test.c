@@ -5,40 +5,40 @@
 
 #include "tests/sim/litmus/litmus.h"
 
-static int time_out(rig_rank *self, litmus_args args) {
-  double start = rig_seconds();
+static int time_out(job_rank *self, litmus_args args) {
+  double start = job_seconds();
   if (self->rank == 0) launch(self, "wait_ten_minutes", WORDS, args);
-  RIG_CU(StreamSynchronize, self->stream);
-  rig_barrier(self);
-  double waited = rig_seconds() - start;
+  CU_CHECK(StreamSynchronize, self->stream);
+  job_barrier(self);
+  double waited = job_seconds() - start;
   CHECKF(waited > 600 && waited < 700, "waited %g s", waited);
   return 0;
 }
 
 TEST(schedule, ten_minutes_pass_at_once) {
-  double start = rig_seconds();
+  double start = job_seconds();
   CHECK(outcome((experiment){time_out, .ranks = 2}) == 0);
-  CHECK(rig_seconds() - start < 20);
+  CHECK(job_seconds() - start < 20);
 }
 
 static mailbox on_host;
 
 static void *raise_flag_late(void *unused) {
-  rig_sleep(100);
+  job_sleep(100);
   __atomic_store_n(&on_host.flag, 1, __ATOMIC_RELAXED);
   return unused;
 }
 
-static int wait_for_host(rig_rank *self, litmus_args args) {
-  RIG_CU(MemHostRegister, &on_host, sizeof on_host, 0);
+static int wait_for_host(job_rank *self, litmus_args args) {
+  CU_CHECK(MemHostRegister, &on_host, sizeof on_host, 0);
   args.theirs = &on_host;
   launch(self, "wait_ten_minutes", 1, args);
-  double start = rig_seconds();
+  double start = job_seconds();
   pthread_t thread;
   CHECK(pthread_create(&thread, NULL, raise_flag_late, NULL) == 0);
-  RIG_CU(StreamSynchronize, self->stream);
+  CU_CHECK(StreamSynchronize, self->stream);
   CHECK(pthread_join(thread, NULL) == 0);
-  double waited = rig_seconds() - start;
+  double waited = job_seconds() - start;
   return waited > 100 && waited < 100.01 ? 0 : SURPRISE;
 }
 
@@ -46,13 +46,13 @@ TEST(schedule, a_host_store_ends_a_long_wait_promptly) {
   CHECK(!ever(SURPRISE, (experiment){wait_for_host, .ranks = 1}));
 }
 
-static int wait_for_nobody(rig_rank *self, litmus_args args) {
+static int wait_for_nobody(job_rank *self, litmus_args args) {
   launch(self, "read_message", WORDS, args);
   return expect_ones(self, args, 0);
 }
 
 TEST(schedule, a_deadlock_says_who_waits_for_what) {
-  CHECK(outcome((experiment){wait_for_nobody, .ranks = 2}) == RIG_KILLED);
+  CHECK(outcome((experiment){wait_for_nobody, .ranks = 2}) == JOB_KILLED);
   CHECK(strstr(sim_report(), "the deadline has passed"));
   CHECK(strstr(sim_report(), "process 1: a host thread waits in cuStreamSynchronize"));
   CHECK(strstr(sim_report(), "process 1: read_message on GPU 1"));
@@ -60,38 +60,38 @@ TEST(schedule, a_deadlock_says_who_waits_for_what) {
   CHECK(strstr(sim_report(), "thread (1, 0) and 62 more: waits for barrier 0"));
 }
 
-static int split_at_barriers(rig_rank *self, litmus_args args) {
+static int split_at_barriers(job_rank *self, litmus_args args) {
   launch(self, "split_at_barriers", WORDS, args);
   return expect_ones(self, args, 0);
 }
 
 TEST(schedule, a_deadlock_with_no_poll_needs_no_deadline) {
-  check_reported(RIG_KILLED, "nothing can run", (experiment){split_at_barriers, .ranks = 1});
+  check_reported(JOB_KILLED, "nothing can run", (experiment){split_at_barriers, .ranks = 1});
 }
 
-static int meet_all_blocks(rig_rank *self, litmus_args args) {
-  rig_launch(kernel("meet_all_blocks"), WORDS, 1, &args, false, self->stream);
+static int meet_all_blocks(job_rank *self, litmus_args args) {
+  gpu_launch(kernel("meet_all_blocks"), WORDS, 1, &args, false, self->stream);
   return expect_ones(self, args, 0);
 }
 
 TEST(schedule, blocks_beyond_the_limit_do_not_start) {
   CHECK(outcome((experiment){meet_all_blocks, 1, .machine.resident_blocks = WORDS}) == 0);
-  check_reported(RIG_KILLED, "has started 63 of 64 blocks",
+  check_reported(JOB_KILLED, "has started 63 of 64 blocks",
                  (experiment){meet_all_blocks, 1, .machine.resident_blocks = WORDS - 1});
-  check_reported(RIG_KILLED, "has started 32 of 64 blocks",
+  check_reported(JOB_KILLED, "has started 32 of 64 blocks",
                  (experiment){meet_all_blocks, 1, .machine.sms = 1});
 }
 
-static int die_on_the_gpu(rig_rank *self, litmus_args args) {
+static int die_on_the_gpu(job_rank *self, litmus_args args) {
   if (self->rank == 1) {
     launch(self, "read_message", 1, args);
-    rig_sleep(1);
-    rig_exit(RIG_KILLED);
+    job_sleep(1);
+    job_exit(JOB_KILLED);
   }
-  rig_sleep(0.5);
+  job_sleep(0.5);
   launch(self, "count", 1, args);
   CHECK(expect_ones(self, args, 1) == 0);
-  rig_free(args.mine);
+  gpu_free(args.mine);
   return SURPRISE;
 }
 
@@ -100,13 +100,13 @@ TEST(schedule, a_dead_process_gives_up_its_sms_and_imports) {
   CHECK(outcome((experiment){die_on_the_gpu, 2, .machine = one_block}) == SURPRISE);
 }
 
-static int count_slowly(rig_rank *self, litmus_args args) {
-  double start = rig_seconds();
+static int count_slowly(job_rank *self, litmus_args args) {
+  double start = job_seconds();
   for (int i = 0; i < 20; i++) {
     launch(self, "count", 1, args);
-    RIG_CU(StreamSynchronize, self->stream);
+    CU_CHECK(StreamSynchronize, self->stream);
   }
-  CHECK((rig_seconds() - start > 1) == (self->rank == 1));
+  CHECK((job_seconds() - start > 1) == (self->rank == 1));
   return 0;
 }
 
@@ -115,10 +115,10 @@ TEST(schedule, only_the_stalled_rank_is_slow) {
 }
 
 // Returns a digest of the time and of the order in which the blocks arrived.
-static int leave_fingerprint(rig_rank *self, litmus_args args) {
+static int leave_fingerprint(job_rank *self, litmus_args args) {
   meet_all_blocks(self, args);
   mailbox turns = read_mailbox(self, args);
-  uint32_t digest = (uint32_t)(rig_max(self, rig_seconds()) * 1e9);
+  uint32_t digest = (uint32_t)(job_max(self, job_seconds()) * 1e9);
   for (int i = 0; i < WORDS; i++) digest = digest * 31 + turns.seen[i];
   return (int)(2 + digest % 13);
 }
@@ -146,13 +146,13 @@ TEST(schedule, the_environment_overrides_the_seed) {
 
 #ifdef __SANITIZE_THREAD__
 static void *count_unguarded(void *counter) {
-  rig_sleep(1e-3);
+  job_sleep(1e-3);
   ++*(volatile int *)counter;
-  rig_sleep(1e-3);
+  job_sleep(1e-3);
   return NULL;
 }
 
-static int race(rig_rank *self, litmus_args args) {
+static int race(job_rank *self, litmus_args args) {
   (void)self, (void)args;
   static int counter;
   pthread_t thread;

@@ -1,0 +1,187 @@
+// A random ready warp runs, lane after lane, until every lane waits or the warp is preempted.
+#include "sim/gpu/warps.h"
+
+#include "sim/gpu/threads.h"
+
+enum { MAX_READY_WARPS = 1 << 16, CLOCK_READS_OF_A_WAIT = 8 };
+
+sim_thread *sim_self;
+const sim_place *sim_here;
+
+static sim_fiber engine;
+static sim_warp *ready[MAX_READY_WARPS];
+static uint32_t ready_count;
+
+static uint32_t first_lane;     // of this slice
+static uint32_t accesses_left;  // of this slice
+
+static sim_warp *napper;  // held back while the rest of the machine goes on
+static uint64_t nap_end = SIM_NEVER;
+
+static uint64_t news_seen;
+static uint64_t next_slow_check = SIM_NEVER;
+static uint64_t slow_checks;
+
+void sim_warps_init(void) { sim_fiber_adopt(&engine); }
+
+bool sim_warps_are_ready(void) { return ready_count || news_seen != sim_world->news[sim_process]; }
+
+uint64_t sim_nap_end(void) { return nap_end; }
+
+uint64_t sim_next_slow_check(void) { return next_slow_check; }
+
+// ---- Waking -------------------------------------------------------------------------------------
+
+static void schedule(sim_warp *warp) {
+  if (warp->scheduled || !warp->ready) return;
+  if (ready_count == MAX_READY_WARPS) sim_fault("more than %d resident warps", MAX_READY_WARPS);
+  warp->scheduled = true;
+  ready[ready_count++] = warp;
+}
+
+void sim_wake_warp(sim_warp *warp, sim_wait reason) {
+  warp->ready |= warp->waiting[reason];
+  warp->waiting[reason] = 0;
+  schedule(warp);
+}
+
+void sim_wake_block(sim_block *block, sim_wait reason) {
+  for (uint32_t i = 0; i < block->warp_count; i++) sim_wake_warp(&block->warps[i], reason);
+}
+
+void sim_wake_grid(sim_grid *grid, sim_wait reason) {
+  for (sim_cluster *cluster = grid->clusters; cluster; cluster = cluster->next) {
+    for (uint32_t i = 0; i < cluster->size; i++) sim_wake_block(cluster->blocks[i], reason);
+  }
+}
+
+static void wake_pollers(void) {
+  bool slow_check_is_due = sim_world->now >= next_slow_check;
+  if (!slow_check_is_due && news_seen == sim_world->news[sim_process]) return;
+  if (slow_check_is_due) {
+    slow_checks++;
+    next_slow_check = SIM_NEVER;
+    sim_land_weak_stores();
+  }
+  news_seen = sim_world->news[sim_process];
+  for (sim_grid *grid = sim_grids; grid; grid = grid->next) sim_wake_grid(grid, SIM_WAIT_POLL);
+}
+
+// ---- Running ------------------------------------------------------------------------------------
+
+static sim_fiber *select_lane(sim_warp *warp) {
+  uint32_t rotated = warp->ready >> first_lane | warp->ready << (-first_lane % SIM_WARP);
+  uint32_t lane = ((uint32_t)__builtin_ctz(rotated) + first_lane) % SIM_WARP;
+  warp->ready &= ~(1U << lane);
+  sim_self = &warp->lanes[lane];
+  sim_here = &sim_self->place;
+  return sim_self->fiber;
+}
+
+static uint32_t own_lane(void) { return 1U << sim_self->agent.id % SIM_WARP; }
+
+static void switch_to_next_lane(void) {
+  sim_fiber *own = sim_self->fiber;
+  sim_warp *warp = sim_self->warp;
+  sim_fiber_switch(own, warp->ready ? select_lane(warp) : &engine);
+}
+
+void sim_park(sim_wait reason) {
+  sim_self->warp->waiting[reason] |= own_lane();
+  switch_to_next_lane();
+}
+
+void sim_maybe_preempt(void) {
+  sim_self->clock_reads = 0;
+  if (--accesses_left) return;
+  sim_self->warp->ready |= own_lane();
+  sim_fiber_switch(sim_self->fiber, &engine);
+}
+
+// A fiber serves one kernel thread after another.
+static void run_threads(void) {
+  for (;;) {
+    const sim_launch *launch = &sim_self->block->grid->launch;
+    launch->kernel->body(launch->args);
+    sim_leave_cluster();
+    sim_leave_block();
+    sim_fiber_release(sim_self->fiber);
+    switch_to_next_lane();
+  }
+}
+
+void sim_start_warp(sim_warp *warp, uint32_t lanes) {
+  for (uint32_t i = 0; i < lanes; i++) {
+    warp->lanes[i].fiber = sim_fiber_acquire(run_threads);
+    warp->ready |= 1U << i;
+  }
+  schedule(warp);
+}
+
+// Favours the newest, which lets some warps get far ahead of the others.
+static sim_warp *take_ready_warp(void) {
+  uint32_t index = sim_one_in(2) ? ready_count - 1 : sim_random(ready_count);
+  sim_warp *warp = ready[index];
+  ready[index] = ready[--ready_count];
+  return warp;
+}
+
+static void requeue(sim_warp *warp) {
+  warp->scheduled = false;
+  schedule(warp);
+}
+
+static void run_slice(sim_warp *warp) {
+  first_lane = sim_random(SIM_WARP);
+  accesses_left = 1 + sim_random(sim_one_in(8) ? 32 : 4096);
+  sim_fiber_switch(&engine, select_lane(warp));
+  requeue(warp);
+}
+
+static void manage_nap(void) {
+  if (napper && sim_world->now >= nap_end) {
+    requeue(napper);
+    napper = NULL;
+    nap_end = SIM_NEVER;
+  } else if (!napper && ready_count && sim_one_in(16)) {
+    napper = take_ready_warp();
+    nap_end = sim_world->now + sim_random(40 * SIM_MICROSECOND);
+  }
+}
+
+void sim_run_warps(void) {
+  wake_pollers();
+  manage_nap();
+  for (uint32_t slices = 1 + sim_random(sim_one_in(3) ? 8 : 2048); slices > 0; slices--) {
+    if (!ready_count) sim_deliver_async_stores(true);
+    if (!ready_count) break;
+    run_slice(take_ready_warp());
+    sim_deliver_async_stores(false);
+  }
+  sim_deliver_async_stores(true);
+}
+
+// ---- Waiting for memory and for time ------------------------------------------------------------
+
+static void park_until_news(void) {
+  if (next_slow_check == SIM_NEVER) next_slow_check = sim_world->now + SIM_MILLISECOND;
+  sim_park(SIM_WAIT_POLL);
+}
+
+bool sim_spin(void) {
+  sim_thread *self = sim_self;
+  // News that came between this thread's loads and now may have been handed out without it.
+  bool missed_news = self->polling && self->news_seen < news_seen;
+  self->polling = false;
+  self->clock_reads = 0;
+  if (missed_news) return false;
+  uint64_t slow_checks_before = slow_checks;
+  park_until_news();
+  return slow_checks != slow_checks_before || sim_one_in(64);
+}
+
+// The clock stands still during a turn, so a thread that only watches it must give way.
+uint64_t sim_clock(void) {
+  if (++sim_self->clock_reads % CLOCK_READS_OF_A_WAIT == 0) park_until_news();
+  return sim_world->now;
+}

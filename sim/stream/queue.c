@@ -1,0 +1,213 @@
+#include "sim/stream/queue.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/scheduler.h"
+#include "sim/stream/replay.h"
+
+static CUstream all_streams;
+static CUstream busy_streams;
+
+CUstream sim_new_stream(const sim_viewer *viewer) {
+  CUstream stream = sim_new(sizeof *stream);
+  stream->viewer = viewer;
+  stream->id = all_streams ? all_streams->id + 1 : 1;
+  stream->next = all_streams;
+  return all_streams = stream;
+}
+
+CUstream sim_first_stream(void) { return all_streams; }
+
+// ---- The host's side ----------------------------------------------------------------------------
+
+sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
+  sim_op *copy = sim_new(sizeof *copy + bytes);
+  *copy = *op;
+  copy->next = NULL;
+  copy->payload_bytes = bytes;
+  if (bytes) memcpy(copy->payload, payload, bytes);
+  return copy;
+}
+
+// At the end of the list, since the engine may be walking it: a graph's end can queue a destructor.
+static void make_busy(CUstream stream) {
+  CUstream *link = &busy_streams;
+  while (*link) link = &(*link)->next_busy;
+  stream->next_busy = NULL;
+  *link = stream;
+}
+
+static void push(CUstream stream, sim_op *op) {
+  if (!stream->ops.first) make_busy(stream);
+  *(stream->ops.first ? &stream->ops.last->next : &stream->ops.first) = op;
+  stream->ops.last = op;
+  stream->enqueued++;
+  sim_wake_engine(sim_process);
+}
+
+void sim_enqueue_wait(CUstream stream, sim_mark mark) {
+  push(stream, sim_new_op(&(sim_op){.kind = SIM_OP_WAIT, .awaited = mark}, NULL, 0));
+}
+
+void sim_enqueue(CUstream stream, sim_op *op) {
+  for (CUstream other = busy_streams; other; other = other->next_busy) {
+    if (other == stream->legacy || stream == other->legacy) {
+      sim_enqueue_wait(stream, sim_end_of(other));
+    }
+  }
+  push(stream, op);
+}
+
+bool sim_is_reached(sim_mark mark) { return !mark.stream || mark.stream->completed >= mark.count; }
+
+static bool mark_is_reached(const void *mark) { return sim_is_reached(*(const sim_mark *)mark); }
+
+void sim_wait_for_mark(sim_mark mark, const char *call) {
+  sim_wait_until(mark_is_reached, &mark, call);
+}
+
+static bool has_room(const void *arg) {
+  const struct CUstream_st *stream = arg;
+  return stream->enqueued - stream->completed < (uint64_t)sim_world->machine.launch_queue;
+}
+
+void sim_wait_for_room(CUstream stream) { sim_wait_until(has_room, stream, "a full launch queue"); }
+
+void sim_wait_for_gpu(const sim_viewer *viewer, const char *call) {
+  for (CUstream stream = all_streams; stream; stream = stream->next) {
+    if (stream->viewer == viewer) sim_wait_for_mark(sim_end_of(stream), call);
+  }
+}
+
+// ---- The engine's side --------------------------------------------------------------------------
+
+static sim_region *reach(const sim_viewer *viewer, const void *address, size_t bytes) {
+  sim_region *region = NULL;
+  const char *problem = sim_reach(viewer, address, bytes, &region);
+  if (problem) sim_fault("a copy cannot reach %zu bytes at %p: %s", bytes, address, problem);
+  return region;
+}
+
+static void copy_row(const sim_viewer *viewer, const sim_copy *copy, char *to, const char *from) {
+  sim_traffic *links = sim_world->traffic[viewer->gpu];
+  if (copy->from_device) links[reach(viewer, from, copy->width)->gpu].read += copy->width;
+  if (copy->to_device) {
+    const sim_region *target = reach(viewer, to, copy->width);
+    links[target->gpu].written += copy->width;
+    if (sim_loses_writes(viewer->gpu, target->gpu)) return;
+    sim_announce_change(target);
+  }
+  memmove(to, from, copy->width);
+}
+
+static void run_copy(const sim_viewer *viewer, const sim_op *op) {
+  const sim_copy *copy = &op->copy;
+  const char *from = copy->from ? copy->from : op->payload;
+  for (size_t row = 0; row < copy->height && copy->width; row++) {
+    copy_row(viewer, copy, copy->to + row * copy->to_pitch, from + row * copy->from_pitch);
+  }
+}
+
+static void run_fill(const sim_viewer *viewer, const sim_op *op) {
+  sim_announce_change(reach(viewer, op->fill.to, 1));  // the driver call checked the length
+  sim_fill(op->fill.to, op->fill.value, op->fill.bytes);
+}
+
+void sim_start_kernel(sim_op *op) {
+  op->launch.args = op->payload;
+  op->grid = sim_grid_start(&op->launch);
+}
+
+static bool start_once(sim_op *op) {
+  if (op->grid) return false;
+  sim_start_kernel(op);
+  return true;
+}
+
+bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved) {
+  switch (op->kind) {
+    case SIM_OP_KERNEL:
+      sim_grid_predecessors_done(op->grid);
+      return sim_grid_is_complete(op->grid);
+    case SIM_OP_WAIT:
+      return sim_is_reached(op->awaited);
+    case SIM_OP_GRAPH:
+      return sim_advance_replay(op, moved);
+    case SIM_OP_CALL:
+      op->call.function(op->call.argument);
+      break;
+    case SIM_OP_COPY:
+      run_copy(viewer, op);
+      break;
+    case SIM_OP_FILL:
+      run_fill(viewer, op);
+      break;
+    case SIM_OP_STAMP:
+      *op->stamp = sim_world->now;
+      break;
+    case SIM_OP_MAP:
+      op->region->live = true;
+      sim_fill(op->region->start, SIM_POISON, op->region->bytes);
+      break;
+    case SIM_OP_UNMAP:
+      op->region->live = false;
+      break;
+    case SIM_OP_RELEASE:
+      sim_release(op->region);
+      break;
+  }
+  return true;
+}
+
+static bool start_dependents(sim_op *op) {
+  bool started = false;
+  for (; op && op->grid && op->next && op->next->pdl; op = op->next) {
+    if (sim_grid_has_triggered(op->grid)) started |= start_once(op->next);
+  }
+  return started;
+}
+
+static bool advance(CUstream stream) {
+  bool moved = false;
+  for (sim_op *op = NULL; (op = stream->ops.first); moved = true) {
+    if (op->kind == SIM_OP_KERNEL) moved |= start_once(op);
+    if (!sim_run_op(stream->viewer, op, &moved)) break;
+    stream->ops.first = op->next;
+    stream->completed++;
+    if (op->grid) sim_grid_free(op->grid);
+    free(op);
+  }
+  return start_dependents(stream->ops.first) || moved;
+}
+
+bool sim_advance_streams(void) {
+  bool moved = false;
+  for (CUstream *link = &busy_streams; *link;) {
+    CUstream stream = *link;
+    moved |= advance(stream);
+    if (stream->ops.first) {
+      link = &stream->next_busy;
+    } else {
+      *link = stream->next_busy;
+    }
+  }
+  if (moved) {
+    sim_note_progress();
+    sim_notify();
+  }
+  return moved && busy_streams;
+}
+
+void sim_report_streams(void) {
+  for (CUstream stream = busy_streams; stream; stream = stream->next_busy) {
+    const sim_op *op = stream->ops.first;
+    if (op->kind == SIM_OP_GRAPH) {
+      sim_say("process %d: stream %" PRIu64 " is at a graph", sim_process, stream->id);
+    }
+    if (op->kind != SIM_OP_WAIT) continue;
+    sim_say("process %d: stream %" PRIu64 " waits for stream %" PRIu64, sim_process, stream->id,
+            op->awaited.stream->id);
+  }
+}

@@ -1,0 +1,119 @@
+// Streams: queues of operations that the engine works through.
+#ifndef ALLSUM_SIM_STREAM_QUEUE_H
+#define ALLSUM_SIM_STREAM_QUEUE_H
+
+#include <cuda.h>
+
+#include "sim/gpu/grid.h"
+
+// A point in a stream, reached once `count` of its operations are complete.
+typedef struct {
+  CUstream stream;
+  uint64_t count;
+} sim_mark;
+
+typedef struct {
+  CUgraphNode *at;
+  size_t count;
+} sim_nodes;
+
+typedef struct sim_capture sim_capture;
+
+// Rows of bytes. A side that is not on the device is host memory, which needs no checks.
+typedef struct {
+  char *to;
+  const char *from;
+  size_t to_pitch, from_pitch, width, height;
+  bool to_device, from_device;
+} sim_copy;
+
+typedef enum {
+  SIM_OP_KERNEL,
+  SIM_OP_COPY,
+  SIM_OP_FILL,
+  SIM_OP_WAIT,
+  SIM_OP_STAMP,
+  SIM_OP_GRAPH,
+  SIM_OP_CALL,
+  SIM_OP_MAP,      // stream-ordered memory becomes usable
+  SIM_OP_UNMAP,    // and unusable, until its graph runs again
+  SIM_OP_RELEASE,  // or for good
+} sim_op_kind;
+
+typedef struct sim_op {
+  struct sim_op *next;
+  sim_op_kind kind;
+  bool pdl;
+  sim_grid *grid;  // once a kernel has started
+  union {
+    sim_launch launch;
+    sim_copy copy;  // without `from`, the payload is the source
+    struct {
+      char *to;
+      uint8_t value;
+      size_t bytes;
+    } fill;
+    sim_mark awaited;
+    uint64_t *stamp;  // gets the time
+    struct {
+      CUgraphExec executable;
+      sim_mark previous_launch;
+    } graph;  // the payload has a mark for each wait node
+    struct {
+      CUhostFn function;
+      void *argument;
+    } call;
+    sim_region *region;
+  };
+  size_t payload_bytes;
+  _Alignas(16) char payload[];  // a kernel's arguments, or the bytes of an upload
+} sim_op;
+
+typedef struct {
+  sim_op *first, *last;
+} sim_ops;
+
+struct CUstream_st {
+  CUstream next;  // in the list of all the process's streams, which are never freed
+  CUstream next_busy;
+  const sim_viewer *viewer;
+  uint64_t id;
+  bool destroyed;
+  CUstream legacy;  // the context's stream 0, unless this one is non-blocking
+  sim_capture *capture;
+  sim_nodes dependencies;  // of the next node that it captures
+  sim_ops ops;
+  uint64_t enqueued, completed;
+};
+
+// Without a viewer, the stream is the simulator's own and belongs to no context.
+CUstream sim_new_stream(const sim_viewer *viewer);
+CUstream sim_first_stream(void);
+
+// A copy of `op` and the payload.
+sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes);
+
+// Blocks while the launch queue is full.
+void sim_wait_for_room(CUstream stream);
+
+// Takes over `op`, and orders it with stream 0 as CUDA does.
+void sim_enqueue(CUstream stream, sim_op *op);
+void sim_enqueue_wait(CUstream stream, sim_mark mark);
+
+static inline sim_mark sim_end_of(CUstream stream) { return (sim_mark){stream, stream->enqueued}; }
+
+bool sim_is_reached(sim_mark mark);
+void sim_wait_for_mark(sim_mark mark, const char *call);
+void sim_wait_for_gpu(const sim_viewer *viewer, const char *call);
+
+void sim_start_kernel(sim_op *op);
+
+// Works on an operation whose predecessors are complete. Returns whether it is complete too, and
+// sets `*moved` if it got further short of that.
+bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved);
+
+// For the engine. Returns whether another call might get further.
+bool sim_advance_streams(void);
+void sim_report_streams(void);
+
+#endif  // ALLSUM_SIM_STREAM_QUEUE_H

@@ -1,0 +1,41 @@
+#include "sim/virtual_time/engine.h"
+
+#include "sim/gpu/grid.h"
+#include "sim/gpu/warps.h"
+#include "sim/sanitizers.h"
+#include "sim/stream/queue.h"
+#include "sim/stream/turn.h"
+#include "sim/virtual_time/baton.h"
+#include "support/launcher/backend.h"
+
+// Any rank falls behind now and then; the machine's stalled one does so often.
+static uint64_t draw_stall(void) {
+  const sim_machine *machine = &sim_world->machine;
+  if (machine->stall.seconds > 0 && machine->stall.process == sim_process && sim_one_in(2)) {
+    return (uint64_t)(machine->stall.seconds * (double)SIM_SECOND);
+  }
+  return sim_one_in(32) ? sim_random(100 * SIM_MICROSECOND) : 0;
+}
+
+static void rest(bool busy) {
+  if (busy) {
+    sim_spend(1 + sim_random(4 * SIM_MICROSECOND));
+  } else if (sim_nap_end() != SIM_NEVER) {
+    sim_idle_until(sim_nap_end(), false);
+  } else {
+    sim_idle_until(sim_next_slow_check(), true);
+  }
+  uint64_t stall = draw_stall();
+  if (stall && !sim_world->overdue) sim_spend(stall);
+}
+
+void *sim_run_engine(void *unused) {
+  (void)unused;
+  sim_hide_from_tsan();
+  sim_warps_init();
+  while (!sim_world->overdue) rest(sim_take_turn());
+  sim_report_threads();
+  sim_report_streams();
+  sim_report_grids();
+  job_exit(JOB_KILLED);
+}

@@ -1,0 +1,12 @@
+# The library itself is not among them.
+package_group(
+    name = "users",
+    packages = [
+        "//bench/...",
+        "//examples/...",
+        "//sim/...",
+        "//support/...",
+        "//tests/...",
+        "//tools/cli",
+    ],
+)

@@ -1,0 +1,13 @@
+// How one rank ends the whole job.
+#ifndef ALLSUM_SUPPORT_LAUNCHER_FAILURE_H
+#define ALLSUM_SUPPORT_LAUNCHER_FAILURE_H
+
+#include <stdatomic.h>
+
+// In a rank's process, the flag that all ranks of the job share.
+extern atomic_bool *job_has_failed;
+
+// Ends this process as a failure, and with it the ranks that wait for it.
+_Noreturn void job_fail(void);
+
+#endif  // ALLSUM_SUPPORT_LAUNCHER_FAILURE_H

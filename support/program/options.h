@@ -1,0 +1,23 @@
+// The command line of a program. A mistake in it ends the process with a message and status 2.
+#ifndef ALLSUM_SUPPORT_PROGRAM_OPTIONS_H
+#define ALLSUM_SUPPORT_PROGRAM_OPTIONS_H
+
+#include <getopt.h>
+
+#include "csrc/base/text.h"
+
+// The `val` of the next option, with its value in `optarg`, or 0 after the last. An option whose
+// `val` is 'h' prints `usage` and exits.
+int options_next(int argc, char **argv, const struct option *known, const char *usage);
+
+__attribute__((format(printf, 1, 2))) _Noreturn void options_refuse(const char *format, ...);
+
+int options_parse_ranks(allsum_text text);
+
+// The whole command line of a program that takes only --ranks and --help. 0 without --ranks.
+int options_parse_ranks_only(int argc, char **argv, const char *usage);
+
+// Undoes the change of folder that `bazel run` makes, so that relative paths mean what was typed.
+void program_enter_user_folder(void);
+
+#endif  // ALLSUM_SUPPORT_PROGRAM_OPTIONS_H

@@ -1,9 +1,0 @@
-#ifndef ALLSUM_SIM_OS_H
-#define ALLSUM_SIM_OS_H
-
-#include "tests/sim/baton.h"
-
-// Runs `main` on a new thread, as `actor`.
-void sim_start_actor(sim_actor *actor, void *(*main)(void *));
-
-#endif  // ALLSUM_SIM_OS_H
