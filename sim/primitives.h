@@ -120,16 +120,16 @@ ALLSUM_DEVICE float shuffle_from(float value, uint32_t lane) {
 
 // These only steer the GPU's compiler.
 template <class T>
-ALLSUM_DEVICE T hold(T value) {
+ALLSUM_DEVICE T pin_in_register(T value) {
   return value;
 }
 
 template <class T>
-ALLSUM_DEVICE T *hold_shared(T *shared) {
+ALLSUM_DEVICE T *pin_shared_in_register(T *shared) {
   return shared;
 }
 
-ALLSUM_DEVICE void forget(uint32_t & /*word*/) {}
+ALLSUM_DEVICE void opaque_to_compiler(uint32_t & /*word*/) {}
 
 ALLSUM_DEVICE void sync_block() { sim_barrier(0, 0, false); }
 ALLSUM_DEVICE bool sync_block_or(bool vote) { return sim_barrier(0, 0, vote); }

@@ -100,7 +100,7 @@ load("@allsum//tools/bazel:repositories.bzl", "allsum_repositories")
 allsum_repositories()
 END
   expect_status 0 bazel build --@allsum//:cuda_archs=90 \
-    @allsum//csrc/comm @allsum//csrc/ipc:libcuda @allsum//csrc/kernels:allsum_image_probe
+    @allsum//csrc/call @allsum//csrc/base:libcuda @allsum//csrc/kernels:allsum_image_probe
   expect_status 0 bazel build --nobuild //:all
 }
 
