@@ -6,12 +6,12 @@ package(default_visibility = ["//visibility:public"])
 
 cuda_archs_flag(
     name = "cuda_archs",
-    build_setting_default = [
-        "80",
-        "90",
-        "100",
-        "120",
-    ],
+    build_setting_default = "auto",
+)
+
+config_setting(
+    name = "auto_archs",
+    flag_values = {":cuda_archs": "auto"},
 )
 
 filegroup(

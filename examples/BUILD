@@ -1,4 +1,5 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@local_gpus//:archs.bzl", "LOCAL_ARCHS")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
 
 DEPS = [
@@ -8,29 +9,69 @@ DEPS = [
     "//support/program",
 ]
 
-# Hands over to :all_reduce_sim where it finds no GPU.
-cc_binary(
-    name = "all_reduce",
+# The first example depends on nothing that a user lacks.
+cc_library(
+    name = "all_reduce_main",
     srcs = ["all_reduce.c"],
-    data = [":all_reduce_sim"],
-    local_defines = ['SIMULATOR_RUNFILE=\\"$(rlocationpath :all_reduce_sim)\\"'],
-    deps = DEPS + ["//support/launcher:real_gpus"],
+    deps = [
+        "//include:allsum_h",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
 )
 
-cc_binary(
-    name = "all_reduce_sim",
-    srcs = ["all_reduce.c"],
-    local_defines = ['SIMULATOR_RUNFILE=\\"\\"'],
-    deps = DEPS + ["//sim"],
+cc_library(
+    name = "simulated_runtime",
+    srcs = ["harness/simulated_runtime.c"],
+    deps = ["//sim"],
 )
+
+REAL_RUNTIME = [
+    "//support/launcher:real_driver",
+    "@cuda//:cudart_static",
+]
+
+ON_ANY_GPU = REAL_RUNTIME + ["//csrc/kernels:images"]
+
+ON_THIS_MACHINE = REAL_RUNTIME + ["//csrc/kernels:local_images"] if LOCAL_ARCHS else [":simulated_runtime"]
+
+# By default :all_reduce builds only what this machine can run. A build for GPUs that finds none hands
+# over to :all_reduce_sim, if that has been built for it or lies beside it.
+[cc_binary(
+    name = name,
+    srcs = ["harness/run_and_check.c"],
+    data = [":all_reduce_sim"] if brings_simulator else [],
+    linkopts = ["-Wl,--wrap=main,--wrap=allsum_all_reduce_norm"],
+    local_defines = ['SIMULATOR_RUNFILE=\\"%s\\"' % ("$(rlocationpath :all_reduce_sim)" if brings_simulator else "/all_reduce_sim")],
+    deps = DEPS + [":all_reduce_main"] + back_end,
+) for name, brings_simulator, back_end in [
+    (
+        "all_reduce",
+        not LOCAL_ARCHS,
+        select({
+            "//:auto_archs": ON_THIS_MACHINE,
+            "//conditions:default": ON_ANY_GPU,
+        }),
+    ),
+    ("all_reduce_gpu", True, ON_ANY_GPU),
+    (
+        "all_reduce_sim",
+        False,
+        [":simulated_runtime"],
+    ),
+]]
 
 sh_test(
     name = "all_reduce_test",
     size = "small",
     srcs = ["all_reduce_test.sh"],
-    args = ["$(rootpath :all_reduce)"],
+    args = [
+        "$(rootpath :all_reduce)",
+        "$(rootpath :all_reduce_gpu)",
+    ],
     data = [
         ":all_reduce",
+        ":all_reduce_gpu",
         "//tools:expect.sh",
     ],
 )
@@ -46,7 +87,7 @@ cc_binary(
     testonly = True,
     srcs = [
         "collective.c",
-        "simulated_launcher.c",
+        "harness/simulated_launcher.c",
     ],
     linkopts = ["-Wl,--wrap=main"],
     deps = DEPS + ["//sim"],

@@ -1,135 +1,81 @@
 // What follows each half of a transformer layer under tensor parallelism, as one kernel: sum the
-// ranks' partial results, add the residual, and normalise.
+// ranks' partial results, add the residual, and apply RMSNorm. Start one process for each GPU:
 //
-// The allsum_* calls are the library. The rig_* calls stand in for your launcher and for the CUDA
-// runtime, and the ref_* calls do the same arithmetic on the CPU.
+//   nvcc all_reduce.c $(pkg-config --cflags --libs allsum) -o all_reduce
+//   torchrun --nproc-per-node 2 --no-python ./all_reduce      # or mpirun -np 2, or srun
+#include <allsum.h>
+#include <cuda_runtime_api.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
-#include "allsum.h"
-#include "support/launcher/backend.h"
-#include "support/launcher/ranks.h"
-#include "support/program/options.h"
-#include "support/program/program.h"
-#include "support/reference/reference.h"
+enum { TOKENS = 4, HIDDEN = 4096 };
 
-static const char usage[] =
-    "Usage: all_reduce [--ranks N]\n"
-    "Runs a fused all-reduce, residual add and RMSNorm, and checks it against the CPU.\n"
-    "With no GPU, the kernels run on a CPU simulator.\n"
-    "\n"
-    "  --ranks N   1 to 16 processes; default: one for each GPU, or 4 without several GPUs\n";
+static void check_cuda(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  fprintf(stderr, "CUDA: %s\n", cudaGetErrorString(error));
+  exit(EXIT_FAILURE);
+}
 
-enum { TOKENS = 4, HIDDEN = 4096, COUNT = TOKENS * HIDDEN };
-enum { DEADLINE_S = 900 };  // for a newer GPU than the build's, the driver compiles for minutes
-static const allsum_dtype dtype = ALLSUM_BFLOAT16;
+static void check_allsum(allsum_status status) {
+  if (status == ALLSUM_OK) return;
+  fprintf(stderr, "allsum: %s\n", allsum_last_error());
+  exit(EXIT_FAILURE);
+}
 
-typedef uint16_t tensor[COUNT];
+static int local_rank(void) {
+  const char *text = getenv("LOCAL_RANK");
+  if (!text) text = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+  if (!text) text = getenv("SLURM_LOCALID");
+  return text ? (int)strtol(text, NULL, 10) : 0;
+}
 
-// Made before the ranks start, so that each has a copy.
-static tensor inputs[ALLSUM_MAX_RANKS], residual, weight;
-static tensor expected_output, expected_residual;
-
-static void work_out_on_cpu(int ranks) {
-  const void *terms[ALLSUM_MAX_RANKS];
-  for (int rank = 0; rank < ranks; rank++) {
-    ref_fill_random(dtype, inputs[rank], COUNT, (uint64_t)rank);
-    terms[rank] = inputs[rank];
+// Stands in for your model's data: `rows` x HIDDEN bf16 values between -1 and 1.
+static void *make_tensor(int rows, int seed, cudaStream_t stream) {
+  static uint16_t values[TOKENS * HIDDEN];
+  for (int i = 0; i < rows * HIDDEN; i++) {
+    float value = (float)(i * (seed + 31) % 1999) / 1000 - 1;
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    values[i] = (uint16_t)(bits >> 16);
   }
-  ref_fill_random(dtype, residual, COUNT, 100);
-  ref_fill_random(dtype, weight, HIDDEN, 101);
-
-  tensor sum;
-  allsum_norm norm = ALLSUM_NORM_INIT;
-  norm.weight = weight;
-  norm.residual = residual;
-  norm.residual_out = expected_residual;
-  ref_sum(dtype, ranks, terms, COUNT, sum);
-  ref_norm(dtype, TOKENS, HIDDEN, sum, &norm, expected_output);
+  void *tensor = NULL;
+  size_t bytes = sizeof *values * rows * HIDDEN;
+  check_cuda(cudaMalloc(&tensor, bytes));
+  check_cuda(cudaMemcpyAsync(tensor, values, bytes, cudaMemcpyHostToDevice, stream));
+  check_cuda(cudaStreamSynchronize(stream));
+  return tensor;
 }
 
-static void *to_gpu(const tensor values, CUstream stream) {
-  void *on_gpu = gpu_alloc(sizeof(tensor));
-  gpu_upload(on_gpu, values, sizeof(tensor), stream);
-  return on_gpu;
-}
+int main(void) {
+  int gpus = 0;
+  cudaStream_t stream = NULL;
+  check_cuda(cudaGetDeviceCount(&gpus));
+  check_cuda(cudaSetDevice(local_rank() % gpus));
+  check_cuda(cudaStreamCreate(&stream));
 
-static bool matches(const void *on_gpu, const tensor expected, CUstream stream) {
-  tensor found;
-  gpu_download(found, on_gpu, sizeof found, stream);
-  return ref_first_difference(dtype, found, expected, COUNT) == COUNT;
-}
-
-static void print_plan(const allsum_comm *comm, const allsum_args *args, const allsum_norm *norm) {
-  static const char *const algorithms[] = {"", "one-shot", "two-shot"};
-  static const char *const transfers[] = {"", "push", "pull", "pull by copy engine"};
-  allsum_plan plan = ALLSUM_PLAN_INIT;
-  ALLSUM_CHECK(allsum_plan_all_reduce(comm, args, norm, &plan));
-  printf("All-reduce + residual + RMSNorm of %d tokens x %d in bf16\n", TOKENS, HIDDEN);
-  printf("  ran as %s %s: %zu x %d blocks of %d threads, in clusters of %d\n",
-         algorithms[plan.algorithm], transfers[plan.transfer], plan.launches, plan.blocks,
-         plan.threads, plan.cluster);
-}
-
-static int run_rank(job_rank *self, void *unused) {
-  (void)unused;
-  // The ranks meet through any all-gather of bytes: MPI's or torch.distributed's would do.
+  // The launcher gives the rank and the size, and the ranks find each other through the path.
   allsum_comm *comm = NULL;
-  ALLSUM_CHECK(allsum_comm_init(&comm, self->rank, self->size, job_all_gather, self, NULL));
+  check_allsum(allsum_comm_init_path(&comm, ALLSUM_FROM_LAUNCHER, ALLSUM_FROM_LAUNCHER,
+                                     "/tmp/allsum-example", NULL));
 
-  // Any device memory serves, and outputs may overwrite inputs.
+  // Any device memory will do, and outputs may overwrite inputs.
   allsum_args args = ALLSUM_ARGS_INIT;
-  args.dtype = dtype;
+  args.dtype = ALLSUM_BFLOAT16;
   args.tokens = TOKENS;
   args.hidden = HIDDEN;
-  args.input = args.output = to_gpu(inputs[self->rank], self->stream);
+  args.input = args.output = make_tensor(TOKENS, local_rank(), stream);
 
   allsum_norm norm = ALLSUM_NORM_INIT;
-  norm.weight = to_gpu(weight, self->stream);
-  norm.residual = norm.residual_out = to_gpu(residual, self->stream);
+  norm.weight = make_tensor(1, 100, stream);
+  norm.residual = norm.residual_out = make_tensor(TOKENS, 101, stream);
 
-  ALLSUM_CHECK(allsum_all_reduce_norm(comm, &args, &norm, self->stream));
-  CU_CHECK(StreamSynchronize, self->stream);
-  ALLSUM_CHECK(allsum_comm_status(comm, NULL));  // would name a rank that died or made another call
+  // This only enqueues a kernel. The status then reports any rank that died or made another call.
+  check_allsum(allsum_all_reduce_norm(comm, &args, &norm, stream));
+  check_cuda(cudaStreamSynchronize(stream));
+  check_allsum(allsum_comm_status(comm, NULL));
 
-  if (self->rank == 0) print_plan(comm, &args, &norm);
-  bool right = matches(args.output, expected_output, self->stream) &&
-               matches(norm.residual_out, expected_residual, self->stream);
-  if (!right) (void)fprintf(stderr, "Rank %d differs from the CPU reference.\n", self->rank);
-  ALLSUM_CHECK(allsum_comm_destroy(comm));
-  return right ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-// The simulator's build of this file is a program of its own.
-static int restart_on_simulator(char **argv) {
-  char simulator[PATH_MAX];
-  if (program_find_file(SIMULATOR_RUNFILE, simulator)) execv(simulator, argv);
-  (void)fputs("Found no GPU, and no simulator to run on.\n", stderr);
-  return EXIT_FAILURE;
-}
-
-int main(int argc, char **argv) {
-  int ranks = options_parse_ranks_only(argc, argv, usage);
-  program_enter_user_folder();
-
-  if (job_is_simulated()) {
-    if (ranks == 0) ranks = 4;
-    unsetenv("CUDA_VISIBLE_DEVICES");  // it speaks of real GPUs
-    printf("No GPU in use: %d ranks run the real kernels on the CPU simulator.\n", ranks);
-  } else {
-    int gpus = job_count_gpus();
-    if (gpus == 0) return restart_on_simulator(argv);
-    if (ranks == 0) ranks = gpus > 1 ? gpus : 4;
-    if (ranks > gpus) program_restart_under_mps(argc, argv);
-    printf("Ranks: %d. GPUs in use: %d of %d.\n", ranks, ranks < gpus ? ranks : gpus, gpus);
-  }
-
-  work_out_on_cpu(ranks);
-  if (job_run_ranks(ranks, run_rank, NULL, DEADLINE_S, NULL) != 0) {
-    (void)fputs("The example failed.\n", stderr);
-    return EXIT_FAILURE;
-  }
-  printf("Every rank matches the CPU reference bit for bit.\n");
+  printf("Rank %d has the normalised sum.\n", local_rank());
+  check_allsum(allsum_comm_destroy(comm));
   return EXIT_SUCCESS;
 }

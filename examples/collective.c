@@ -1,6 +1,6 @@
 // Runs one collective as one rank of a job that a launcher has started, and checks the result.
 //
-// The allsum_* calls are the library. The rig_* calls stand in for the CUDA runtime, and the ref_*
+// The allsum_* calls are the library. The gpu_* calls stand in for the CUDA runtime, and the ref_*
 // calls do the same work on the CPU.
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ static const char usage[] =
     "  --op NAME   all_reduce, all_gather, reduce_scatter, broadcast, reduce, all_to_all, gather,\n"
     "              scatter or barrier\n";
 
-enum { TOKENS = 4, HIDDEN = 1024, MOST_ELEMENTS = ALLSUM_MAX_RANKS * TOKENS * HIDDEN };
+enum { TOKENS = 4, HIDDEN = 1024, MAX_ELEMENTS = ALLSUM_MAX_RANKS * TOKENS * HIDDEN };
 
 typedef struct {
   const char *name;
@@ -65,42 +65,43 @@ typedef struct {
   int rank, size;
   int local_rank;  // picks the GPU, which must be done before init
   const char *path;
-} seat;
+} identity;
 
-static int read_number(const char *variable, int least, int most) {
+static int read_number(const char *variable, int min, int max) {
   allsum_text text = allsum_text_of(getenv(variable));
   uint64_t value = 0;
-  if (allsum_parse_count(text, &value) && value >= (uint64_t)least && value <= (uint64_t)most)
+  if (allsum_parse_count(text, &value) && value >= (uint64_t)min && value <= (uint64_t)max)
     return (int)value;
-  options_refuse("%s is '%.*s'; expected %d to %d", variable, ALLSUM_SHOW(text), least, most);
+  options_refuse("%s is '%.*s'; expected %d to %d", variable, ALLSUM_SHOW(text), min, max);
 }
 
-static seat seat_from_variables(void) {
+static identity identity_from_variables(void) {
   int size = read_number("TRT_WORLD_SIZE", 1, ALLSUM_MAX_RANKS);
   int rank = read_number("TRT_MY_RANK", 0, size - 1);
   const char *path = getenv("TRT_NCCL_ID_FILE");
   if (!path || !*path) options_refuse("TRT_NCCL_ID_FILE is not set");
-  return (seat){rank, size, rank, path};
+  return (identity){rank, size, rank, path};
 }
 
 // The library reads a launcher's rank and size, and its job id keeps jobs on one path apart.
-static seat find_seat(void) {
+static identity find_identity(void) {
   static const char *const local_ranks[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
                                             "SLURM_LOCALID"};
-  if (getenv("TRT_MY_RANK") || getenv("TRT_WORLD_SIZE")) return seat_from_variables();
+  if (getenv("TRT_MY_RANK") || getenv("TRT_WORLD_SIZE")) return identity_from_variables();
   for (size_t i = 0; i < sizeof local_ranks / sizeof *local_ranks; i++) {
     if (!getenv(local_ranks[i])) continue;
-    return (seat){ALLSUM_FROM_LAUNCHER, ALLSUM_FROM_LAUNCHER,
-                  read_number(local_ranks[i], 0, ALLSUM_MAX_RANKS - 1), "/tmp/allsum-collective"};
+    return (identity){ALLSUM_FROM_LAUNCHER, ALLSUM_FROM_LAUNCHER,
+                      read_number(local_ranks[i], 0, ALLSUM_MAX_RANKS - 1),
+                      "/tmp/allsum-collective"};
   }
   options_refuse("Start this under mpirun, srun or torchrun, or set TRT_MY_RANK");
 }
 
 // ---- The collective -----------------------------------------------------------------------------
 
-static float inputs[ALLSUM_MAX_RANKS][MOST_ELEMENTS], expected[MOST_ELEMENTS], found[MOST_ELEMENTS];
+static float inputs[ALLSUM_MAX_RANKS][MAX_ELEMENTS], expected[MAX_ELEMENTS], found[MAX_ELEMENTS];
 
-static void work_out_on_cpu(const ref_collective *call, int rank) {
+static void compute_on_cpu(const ref_collective *call, int rank) {
   const void *terms[ALLSUM_MAX_RANKS];
   for (int peer = 0; peer < call->size; peer++) {
     ref_fill_random(call->dtype, inputs[peer], ref_input_rows(call, peer) * HIDDEN, (uint64_t)peer);
@@ -113,7 +114,7 @@ static bool run_and_check(allsum_comm *comm, const allsum_info *info, const oper
                           CUstream stream) {
   ref_collective call = {op->kind,   ALLSUM_FLOAT32, ALLSUM_SUM, info->size - 1,
                          info->size, TOKENS,         HIDDEN};
-  work_out_on_cpu(&call, info->rank);
+  compute_on_cpu(&call, info->rank);
   void *input = gpu_alloc(sizeof found);
   void *output = gpu_alloc(sizeof found);
   gpu_upload(input, inputs[info->rank], sizeof found, stream);
@@ -137,7 +138,7 @@ static bool run_and_check(allsum_comm *comm, const allsum_info *info, const oper
 
 int main(int argc, char **argv) {
   const operation *op = parse_operation(argc, argv);
-  seat mine = find_seat();
+  identity mine = find_identity();
   program_enter_user_folder();
   int gpus = gpu_count();
   if (gpus == 0) {

@@ -1,6 +1,6 @@
 // A fused all-reduce over two nodes, with NCCL as the network between them.
 //
-// Both nodes run on this machine, and NCCL is told that they are different hosts. The rig_* calls
+// Both nodes run on this machine, and NCCL is told that they are different hosts. The job_* and gpu_* calls
 // stand in for your launcher and for the CUDA runtime, and nccl_api.X is ncclX.
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,7 +46,7 @@ static tensor inputs[ALLSUM_MAX_RANKS], residual, weight, expected_output, expec
 
 // Each node's sum is rounded before it is sent. Two nodes leave NCCL no choice of order, so even
 // the bits can be predicted.
-static void work_out_on_cpu(int node_size, int step) {
+static void compute_on_cpu(int node_size, int step) {
   uint64_t seed = 100 * (uint64_t)step;
   const void *terms[ALLSUM_MAX_RANKS];
   for (int rank = 0; rank < NODES * node_size; rank++) {
@@ -89,7 +89,7 @@ static bool run_and_check(const job_rank *self, allsum_comm *comm) {
   bool right = true;
   CUgraphExec graph = NULL;
   for (int step = 0; step <= REPLAYS; step++) {
-    work_out_on_cpu(self->size / NODES, step);
+    compute_on_cpu(self->size / NODES, step);
     gpu_upload(on_gpu[0], inputs[self->rank], sizeof(tensor), stream);
     gpu_upload(on_gpu[1], residual, sizeof(tensor), stream);
     gpu_upload(on_gpu[2], weight, sizeof(tensor), stream);

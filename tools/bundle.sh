@@ -28,7 +28,7 @@ bundle=$(realpath -m "$1")
 shift
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-options=() targets=()
+options=(--//:cuda_archs=all) targets=() # the host's GPUs need not be this machine's
 for argument; do
   if [[ $argument == -* ]]; then options+=("$argument"); else targets+=("$argument"); fi
 done

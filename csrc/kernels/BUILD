@@ -1,3 +1,4 @@
+load("@local_gpus//:archs.bzl", "LOCAL_ARCHS")
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:cuda.bzl", "cuda_image")
 load(":sources.bzl", "KERNEL_SOURCES")
@@ -31,16 +32,24 @@ cc_library(
     textual_hdrs = ["core/primitives.cuh"],
 )
 
+# :images is for --//:cuda_archs, and :local_images for this machine's GPUs.
+ARCHS_BY_PREFIX = {
+    "": [],
+    "local_": LOCAL_ARCHS,
+} if LOCAL_ARCHS else {"": []}
+
 [cuda_image(
-    name = name,
+    name = prefix + name,
     src = source,
+    archs = archs,
+    symbol = name,
     deps = [
         ":headers",
         ":primitives",
     ],
-) for name, source in KERNEL_SOURCES.items()]
+) for prefix, archs in ARCHS_BY_PREFIX.items() for name, source in KERNEL_SOURCES.items()]
 
-cc_library(
-    name = "images",
-    deps = KERNEL_SOURCES.keys(),
-)
+[cc_library(
+    name = prefix + "images",
+    deps = [prefix + name for name in KERNEL_SOURCES],
+) for prefix in ARCHS_BY_PREFIX]

@@ -30,14 +30,21 @@ cc_library(
 
 # Always linked, because the libraries that call a back end cannot name it as a dependency.
 cc_library(
-    name = "real_gpus",
+    name = "real_driver",
     srcs = ["processes.c"],
     deps = [
         ":launcher",
         "//csrc/base:libcuda",
-        "//csrc/kernels:images",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "real_gpus",
+    deps = [
+        ":real_driver",
+        "//csrc/kernels:images",
+    ],
 )
 
 cc_library(

@@ -13,18 +13,22 @@ A rule of another kind adds NVCC_ATTRS to its own attributes and calls run_nvcc.
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":repositories.bzl", "DEFAULT_ARCHS")
 
 CudaArchsInfo = provider("The GPU architectures to compile for.", fields = ["archs"])
 
 def _cuda_archs_flag(ctx):
-    archs = ctx.build_setting_value
-    if not archs or not all([arch.isdigit() and int(arch) >= 80 for arch in archs]):
-        fail("--//:cuda_archs takes numbers from 80 up, such as 80,90; got '%s'" % ",".join(archs))
-    return CudaArchsInfo(archs = sorted([int(arch) for arch in archs]))
+    text = ctx.build_setting_value
+    if text in ["auto", "all"]:  # they differ only for //examples:all_reduce
+        return CudaArchsInfo(archs = DEFAULT_ARCHS)
+    if not all([arch.isdigit() and int(arch) >= 80 for arch in text.split(",")]):
+        fail("--//:cuda_archs takes auto, all, or numbers from 80 up, such as 80,90; got '%s'" % text)
+    return CudaArchsInfo(archs = sorted([int(arch) for arch in text.split(",")]))
 
-cuda_archs_flag = rule(_cuda_archs_flag, build_setting = config.string_list(flag = True))
+cuda_archs_flag = rule(_cuda_archs_flag, build_setting = config.string(flag = True))
 
 NVCC_ATTRS = {
+    "archs": attr.int_list(doc = "In place of --//:cuda_archs."),
     "copts": attr.string_list(doc = "More options for nvcc."),
     "deps": attr.label_list(providers = [CcInfo], doc = "Libraries whose headers `src` includes."),
     "hdrs": attr.label_list(allow_files = True, doc = "Private headers."),
@@ -59,7 +63,7 @@ def run_nvcc(ctx, output, flags):
     context = cc_common.merge_cc_infos(cc_infos = infos).compilation_context
     args = ctx.actions.args()
     args.add_all(["-std=c++17", "-I" + (ctx.label.workspace_root or ".")])
-    args.add_all(_gencode_flags(ctx.attr._archs[CudaArchsInfo].archs))
+    args.add_all(_gencode_flags(ctx.attr.archs or ctx.attr._archs[CudaArchsInfo].archs))
     args.add_all(context.defines, format_each = "-D%s")
     args.add_all(context.includes, format_each = "-I%s")
     args.add_all(context.system_includes, before_each = "-isystem")
@@ -99,12 +103,14 @@ $$(od -An -v -tx8 -w8 $< | sed 's/ /.quad 0x/')
 .section .note.GNU-stack, ""
 END"""
 
-def cuda_image(name, src, deps = [], hdrs = [], copts = [], **kwargs):
-    """Compiles one CUDA source and embeds it as the hidden symbol `name`.
+def cuda_image(name, src, symbol = None, archs = [], deps = [], hdrs = [], copts = [], **kwargs):
+    """Compiles one CUDA source and embeds it as a hidden symbol.
 
     Args:
-      name: of the cc_library and of the symbol.
+      name: of the cc_library.
       src: the .cu file.
+      symbol: the array's name, if it differs.
+      archs: in place of --//:cuda_archs.
       deps: libraries whose headers it includes. They are not linked.
       hdrs: private headers.
       copts: more options for nvcc.
@@ -113,6 +119,7 @@ def cuda_image(name, src, deps = [], hdrs = [], copts = [], **kwargs):
     _cuda_fatbin_rule(
         name = name + ".fatbin",
         src = src,
+        archs = archs,
         deps = deps,
         hdrs = hdrs,
         copts = copts,
@@ -122,7 +129,7 @@ def cuda_image(name, src, deps = [], hdrs = [], copts = [], **kwargs):
         name = name + ".embed",
         srcs = [name + ".fatbin"],
         outs = [name + ".s"],
-        cmd = _EMBED.format(symbol = name),
+        cmd = _EMBED.format(symbol = symbol or name),
         **kwargs
     )
     cc_library(name = name, srcs = [name + ".s"], alwayslink = True, **kwargs)

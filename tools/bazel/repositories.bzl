@@ -6,6 +6,7 @@
     @cuda//:stubs/libcuda.so.1   a driver whose every call fails
     @cuobjdump              the disassembler
     @gtest                  GoogleTest, without a main
+    @local_gpus//:archs.bzl  LOCAL_ARCHS, the architectures of this machine's GPUs
     @nccl//:headers
     @nccl//:library         libnccl.so.2, a file for `data`: it is loaded with dlopen, never linked
     @numa
@@ -13,6 +14,8 @@
 
 Bazel sets up a repository when a target first needs it, so only tests and benchmarks fetch NCCL.
 """
+
+DEFAULT_ARCHS = [80, 90, 100, 120]
 
 _OLDEST_CUDA = (12, 8)
 
@@ -176,6 +179,17 @@ filegroup(
 )
 """ % linkopts)
 
+def _local_gpus(ctx):
+    query = "nvidia-smi --query-gpu=compute_cap --format=csv,noheader"
+    listed = ctx.execute(["sh", "-c", query], environment = {"PATH": ctx.getenv("PATH")}).stdout
+    majors = [line.partition(".")[0] for line in listed.splitlines()]
+    archs = [10 * int(major) for major in majors if major.isdigit() and int(major) >= 8]
+
+    # Code runs on any card of its major version, and the driver compiles sm_90's PTX for the rest.
+    archs = {arch if arch in DEFAULT_ARCHS else 90: True for arch in archs}
+    ctx.file("archs.bzl", "LOCAL_ARCHS = %r\n" % sorted(archs))
+    ctx.file("BUILD")
+
 def _patchelf(ctx):
     _write_launcher(ctx, "patchelf", _install(ctx, "patchelf").get_child("bin/patchelf"))
     _write_build(ctx, 'exports_files(["patchelf"])')
@@ -183,6 +197,7 @@ def _patchelf(ctx):
 _cuda_repository = repository_rule(_cuda, configure = True)
 _cuobjdump_repository = repository_rule(_cuobjdump, configure = True)
 _gtest_repository = repository_rule(_gtest, configure = True)
+_local_gpus_repository = repository_rule(_local_gpus, local = True)
 _nccl_repository = repository_rule(_nccl)
 _numa_repository = repository_rule(_numa, configure = True)
 _patchelf_repository = repository_rule(_patchelf)
@@ -193,6 +208,7 @@ def allsum_repositories():
     _cuda_repository(name = "cuda")
     _cuobjdump_repository(name = "cuobjdump")
     _gtest_repository(name = "gtest")
+    _local_gpus_repository(name = "local_gpus")
     _nccl_repository(name = "nccl")
     _numa_repository(name = "numa")
     _patchelf_repository(name = "patchelf")
