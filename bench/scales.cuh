@@ -5,8 +5,6 @@
 #include "allsum.h"
 #include "csrc/base/arithmetic.h"
 
-inline __device__ uint32_t ROUND_UP(uint32_t value, uint32_t step) { return ROUND_UP(value, step); }
-
 struct ScaleGrid {
   allsum_layout layout;  // column-major only for bytes
   uint32_t rows;
