@@ -14,6 +14,19 @@ cc_library(
     ],
 )
 
+# For code that must link none of the library.
+cc_library(
+    name = "headers",
+    hdrs = [
+        "arithmetic.h",
+        "driver.h",
+    ],
+    deps = [
+        "//include:allsum_h",
+        "@cuda//:headers",
+    ],
+)
+
 cc_library(
     name = "base",
     srcs = [
@@ -22,15 +35,13 @@ cc_library(
         "public_structs.c",
     ],
     hdrs = [
-        "driver.h",
         "error.h",
         "public_structs.h",
     ],
     local_defines = ["_GNU_SOURCE"],
     deps = [
+        ":headers",
         ":utilities",
-        "//include:allsum_h",
-        "@cuda//:headers",
     ],
 )
 
@@ -39,6 +50,6 @@ cc_library(
     name = "libcuda",
     srcs = ["libcuda.c"],
     local_defines = ["_GNU_SOURCE"],
-    deps = [":base"],
+    deps = [":headers"],
     alwayslink = True,
 )

@@ -25,7 +25,7 @@ cc_library(
 cc_library(
     name = "gpu_h",
     hdrs = ["gpu.h"],
-    deps = ["//csrc/base"],
+    deps = ["//csrc/base:headers"],
 )
 
 # Always linked, because the libraries that call a back end cannot name it as a dependency.

@@ -14,7 +14,6 @@ PARSERS = [
     deps = [
         "//csrc/base:libcuda",
         "//csrc/call",
-        "//csrc/ipc",
     ],
     alwayslink = True,
 ) for parser in PARSERS]
