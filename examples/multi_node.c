@@ -1,7 +1,7 @@
 // A fused all-reduce over two nodes, with NCCL as the network between them.
 //
-// Both nodes run on this machine, and NCCL is told that they are different hosts. The job_* and gpu_* calls
-// stand in for your launcher and for the CUDA runtime, and nccl_api.X is ncclX.
+// Both nodes run on this machine, and NCCL is told that they are different hosts. The job_* and
+// gpu_* calls stand in for your launcher and for the CUDA runtime, and nccl_api.X is ncclX.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -89,6 +89,7 @@ typedef struct allsum_config {
 typedef int (*allsum_all_gather_fn)(void *user, const void *mine, void *all, size_t bytes);
 
 /* The three init calls are collective and blocking, and succeed or fail on all ranks together.
+ * Only a bad `rank`, `size` or `path` is refused on its rank alone, and the others then time out.
  * `config` may be NULL. The caller owns the result and passes it to allsum_comm_destroy. */
 
 /* Ranks meet through `all_gather`, which is called only during this call, on this thread. */
@@ -350,7 +351,8 @@ typedef struct allsum_norm {
  * All are collective and stream-ordered. They allocate no device memory, synchronise nothing, and
  * can be captured in a CUDA graph. Calls run, and match those of the other ranks, in the order in
  * which the host issues them: eagerly or by replaying a graph, on any stream. Ranks need not
- * capture alike.
+ * capture alike. Among ranks of one process, an eager call of over 128 launches makes a graph, and
+ * if they share a GPU it waits for the previous such call.
  *
  * A call that returns an error, or is empty, keeps its place in that order. If every rank skips it
  * so, the communicator stays usable; if only some do, their next call fails as a mismatch.

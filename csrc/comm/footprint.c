@@ -41,9 +41,8 @@ static int gated_blocks(const allsum_capacity *rank, int sharers) {
   return left / MAX_GATED / sharers;
 }
 
-static void count_blocks(const allsum_capacity *all, int ranks, int most, bool is_gated,
-                         int blocks[ALLSUM_CLUSTER_SIZES]) {
-  int sharers = allsum_count_ranks_per_gpu(all, ranks);
+static void count_blocks(const allsum_capacity *all, int ranks, int sharers, int most,
+                         bool is_gated, int blocks[ALLSUM_CLUSTER_SIZES]) {
   for (int size = 0; size < ALLSUM_CLUSTER_SIZES; size++) blocks[size] = most;
   for (const allsum_capacity *rank = all; rank < all + ranks; rank++) {
     int wanted = MIN(MAX_DEFAULT_BLOCKS, ungated_blocks(rank, sharers));
@@ -124,10 +123,10 @@ allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_segment
                        rank, all[rank].resident_blocks[0]);
   }
   *footprint = (allsum_footprint){.may_trigger_early = segment->size == 1};
-  count_blocks(all, segment->size, most, false, blocks);
+  count_blocks(all, segment->size, sharers, most, false, blocks);
   int sms = reserves(all, segment->rank) ? blocks[0] * waiting_ranks(sharers) : 0;
   if (segment->size > 1) reserve(footprint, &all[segment->rank], sms);
   ALLSUM_TRY(agree_on_reservations(footprint, segment));
-  count_blocks(all, segment->size, most, footprint->is_gated, blocks);
+  count_blocks(all, segment->size, sharers, most, footprint->is_gated, blocks);
   return ALLSUM_OK;
 }

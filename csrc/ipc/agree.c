@@ -9,7 +9,7 @@ typedef struct {
   char payload[ALLSUM_PAYLOAD_BYTES];
 } message;
 
-_Static_assert(sizeof(message) == ALLSUM_MESSAGE_BYTES, "a message fills its place on the board");
+_Static_assert(sizeof(message) == ALLSUM_MESSAGE_BYTES, "a message fills its place on the segment");
 
 static message compose(allsum_status status, const void *payload, size_t bytes) {
   message mine = {.status = (int32_t)status};

@@ -58,16 +58,16 @@ template <class K>
 ALLSUM_DEVICE Packet load_packet(const Args &args, TileRef ref, int p, Packet absent) {
   if (!has_packet(ref.tile, p)) return absent;
   if (has_vectors<K>(*ref.tensor, ref.tile)) return load_weak(ref.vectors + p * kWarp);
-  return load_unaligned<K::kAnyData>(*ref.tensor, position_of(args, ref, p),
-                                     bytes_from<K>(args, ref.tile, p));
+  return load_pieces<K::kAnyData>(*ref.tensor, position_of(args, ref, p),
+                                  bytes_from<K>(args, ref.tile, p));
 }
 
 template <class K>
 ALLSUM_DEVICE void store_packet(const Args &args, TileRef ref, int p, Packet packet) {
   if (!has_packet(ref.tile, p)) return;
   if (has_vectors<K>(*ref.tensor, ref.tile)) return store_weak(ref.vectors + p * kWarp, packet);
-  store_unaligned<K::kAnyData>(*ref.tensor, position_of(args, ref, p),
-                               bytes_from<K>(args, ref.tile, p), packet);
+  store_pieces<K::kAnyData>(*ref.tensor, position_of(args, ref, p),
+                            bytes_from<K>(args, ref.tile, p), packet);
 }
 
 // The branch keeps calls from among the loads of vectors, which can then all be in flight.

@@ -71,7 +71,7 @@ ALLSUM_DEVICE void store_by(const allsum_tensor &tensor, Cursor cursor, uint32_t
 
 // Pads with zeros.
 template <bool MayBeOdd>
-ALLSUM_COLD Packet load_unaligned(const allsum_tensor &tensor, uint64_t position, uint32_t bytes) {
+ALLSUM_COLD Packet load_pieces(const allsum_tensor &tensor, uint64_t position, uint32_t bytes) {
   Cursor cursor = cursor_at(tensor, position);
   if (at_whole_packet(cursor, bytes)) return load_weak(reinterpret_cast<Packet *>(cursor.at));
   if (MayBeOdd && has_odd_bytes(tensor, cursor, bytes)) {
@@ -81,8 +81,8 @@ ALLSUM_COLD Packet load_unaligned(const allsum_tensor &tensor, uint64_t position
 }
 
 template <bool MayBeOdd>
-ALLSUM_COLD void store_unaligned(const allsum_tensor &tensor, uint64_t position, uint32_t bytes,
-                                 Packet packet) {
+ALLSUM_COLD void store_pieces(const allsum_tensor &tensor, uint64_t position, uint32_t bytes,
+                              Packet packet) {
   Cursor cursor = cursor_at(tensor, position);
   if (at_whole_packet(cursor, bytes)) {
     store_weak(reinterpret_cast<Packet *>(cursor.at), packet);

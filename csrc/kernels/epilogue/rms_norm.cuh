@@ -15,7 +15,7 @@ ALLSUM_DEVICE Lanes<T> load_wide_weight(const Args &args, const allsum_tensor &w
     if (weight.data && offset < 2 * args.row_bytes) {
       packet = has_vectors<K>(weight, tile)
                    ? load_weak(packet_at(weight.data, offset))
-                   : load_unaligned<false>(weight, offset, 2 * args.row_bytes - offset);
+                   : load_pieces<false>(weight, offset, 2 * args.row_bytes - offset);
     }
     FOR_EACH(i, 4) values.lane[4 * half + i] = float_from_bits(packet.word[i]);
   }
