@@ -1,4 +1,4 @@
-// What the benchmark asks of a library. Built-in contenders and peer plug-ins both implement it.
+// What the benchmark asks of a library. Built-in contenders and peer plugins both implement it.
 //
 // A contender that fails prints why and exits; the benchmark then starts new ranks for the next
 // one.
@@ -27,7 +27,7 @@ typedef struct bench_world {
   size_t max_bytes;  // of any tensor but the experts' rows
   bool host_memory;  // ranks must exchange through it
   allsum_stream stream;
-  void *rig;  // the job_rank
+  void *job;  // the launcher's job_rank
   // Collective. Maps a zeroed buffer of every rank, until the contender has been closed.
   void (*share)(const struct bench_world *world, size_t bytes, void **buffers);
 } bench_world;
@@ -73,11 +73,11 @@ typedef enum {
 } bench_outcome;
 
 typedef struct {
-  size_t call_size;             // sizeof(bench_call), which gives away a plug-in of another version
+  size_t call_size;             // sizeof(bench_call), which detects a plugin of another version
   const char *const *variants;  // their names, then NULL
   // Collective. May replace the call's input and output by registered buffers of `max_bytes`.
   void (*open)(const bench_world *world, bench_call *call);
-  // Enqueues one call, of an op that bench_takes_part allows. A setting's first call is eager, and
+  // Enqueues one call, of an op that bench_supports allows. A setting's first call is eager, and
   // made while all ranks are idle.
   bench_outcome (*run)(const bench_call *call, int variant, bench_pdl pdl);
   void (*print_plan)(const bench_call *call);  // may be NULL

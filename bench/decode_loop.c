@@ -7,14 +7,12 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "bench/allsum_contender.h"
-#include "bench/local.h"
-#include "bench/nccl_contender.h"
-#include "bench/options.h"
-#include "bench/tensors.h"
-#include "bench/timing.h"
+#include "bench/contenders/allsum_contender.h"
+#include "bench/contenders/local.h"
+#include "bench/contenders/nccl_contender.h"
+#include "bench/kernels/tensors.h"
+#include "support/program/options.h"
 #include "support/reference/reference.h"
 
 enum { HIDDEN = 8192, QKV = 10240, FEED_FORWARD = 28672, LAYERS = 8 };
@@ -39,14 +37,14 @@ static struct {
 } cublas;
 
 static void check_cublas(int status) {
-  if (status != 0) bench_fail("cuBLAS gave status %d", status);
+  if (status != 0) job_fail_with("cuBLAS gave status %d", status);
 }
 
 static void *cublas_call(const char *name) {
   void *library = dlopen("libcublas.so.13", RTLD_NOW);
   if (!library) library = dlopen("libcublas.so.12", RTLD_NOW);
   void *call = library ? dlsym(library, name) : NULL;
-  if (!call) bench_fail("This needs libcublas.so.13 or .12 on the library path: %s", dlerror());
+  if (!call) job_fail_with("This needs libcublas.so.13 or .12 on the library path: %s", dlerror());
   return call;
 }
 
@@ -136,7 +134,7 @@ static void all_reduce_and_norm(const bench_contender *contender, const bench_ca
   if (outcome == BENCH_UNSUPPORTED) outcome = contender->run(call, 0, BENCH_PDL_OFF);
   if (outcome == BENCH_DONE) return;
   const void *sum = outcome == BENCH_SUM_IN_INPUT ? call->input : call->output;
-  bench_local_run(call, sum, bench_local_usual(call), pdl);
+  bench_local_run(call, sum, bench_local_default(call), pdl);
 }
 
 static void enqueue_step(const model_shard *model, const bench_contender *contender) {
@@ -161,12 +159,12 @@ static void *time_step(model_shard *model, const char *name, const bench_contend
   CU_CHECK(StreamSynchronize, world->stream);
   gpu_begin_capture(world->stream);
   enqueue_step(model, contender);
-  bench_time time = bench_time_graph(world, gpu_end_capture(world->stream), LAYERS, REPLAYS);
+  timing time = timing_of_graph(world->job, gpu_end_capture(world->stream), LAYERS, REPLAYS);
   if (world->rank == 0)
     printf("  %-12s %8.1f us a layer, spread %.1f\n", name, time.us, time.spread_us);
 
   void *output = malloc(model->call.bytes);
-  if (!output) bench_fail("out of memory");
+  if (!output) job_fail_with("out of memory");
   gpu_download(output, model->call.output, model->call.bytes, world->stream);
   if (contender && contender->close) contender->close();
   return output;
@@ -189,7 +187,7 @@ static int run_rank(job_rank *self, void *arg) {
   const size_t tokens = *(const size_t *)arg;
   model_shard model = {.world = bench_world_of(self, 0, tokens * HIDDEN * ELEMENT_BYTES)};
   char machine[128];
-  bench_describe_machine(&model.world, machine, sizeof machine);
+  timing_describe_machine(self, machine, sizeof machine);
   if (self->rank == 0) printf("%d ranks on %s, %zu tokens\n", self->size, machine, tokens);
   bench_tensors_load(&model.world);
   bench_local_load(&model.world, false);
@@ -216,17 +214,17 @@ int main(int argc, char **argv) {
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
   int ranks = 4;
   size_t tokens = 8;
-  for (int i = 1; i < argc; i += 2) {
-    if (i + 1 < argc && strcmp(argv[i], "--ranks") == 0) {
-      ranks = bench_parse_number(argv[i], argv[i + 1], 1, ALLSUM_MAX_RANKS);
-    } else if (i + 1 < argc && strcmp(argv[i], "--tokens") == 0) {
-      tokens = (size_t)bench_parse_number(argv[i], argv[i + 1], 1, 8192);
-    } else {
-      printf("Usage: decode_loop [--ranks 4] [--tokens 8]\n");
-      return strcmp(argv[i], "--help") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-    }
+  static const struct option known[] = {{"ranks", required_argument, NULL, 'r'},
+                                        {"tokens", required_argument, NULL, 't'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  const char *usage = "Usage: decode_loop [--ranks 4] [--tokens 8]\n";
+  for (int option = 0; (option = options_next(argc, argv, known, usage));) {
+    if (option == 'r') ranks = options_parse_ranks(allsum_text_of(optarg));
+    if (option == 't')
+      tokens = (size_t)options_parse_count("--tokens", allsum_text_of(optarg), 8192);
   }
-  if (HIDDEN % ranks != 0) bench_fail("--ranks takes 1, 2, 4, 8 or 16, not %d.", ranks);
-  if (job_count_gpus() == 0) bench_fail("decode_loop needs an NVIDIA GPU and its driver.");
+  if (HIDDEN % ranks != 0) options_refuse("--ranks takes 1, 2, 4, 8 or 16, not %d", ranks);
+  if (job_count_gpus() == 0) job_fail_with("decode_loop needs an NVIDIA GPU and its driver.");
   return job_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
 }

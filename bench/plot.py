@@ -2,15 +2,16 @@
 """Plot the CSV of allsum_bench: latency against tokens, a panel per operation and rank count."""
 
 import argparse
-import csv
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from bench.report import Row, read_rows
 
 # A library keeps its colour. Its line is dashed where it uses registered buffers.
 STYLES = {
@@ -26,34 +27,11 @@ STYLES = {
     "floor": ("#777777", ":"),
 }
 TITLES = {"all_reduce": "All-reduce", "rmsnorm": "All-reduce + residual + RMSNorm"}
-HOST_MEMORY = " through host memory"
-
-
-@dataclass(frozen=True)
-class Row:
-    op: str
-    impl: str
-    ranks: int
-    tokens: int
-    us: float
-    gpu: str
-
-
-def read_rows(path: Path, hidden: int, dtype: str, host_memory: bool) -> list[Row]:
-    with path.open(newline="") as file:
-        return [
-            Row(r["op"], r["impl"], int(r["ranks"]), int(r["tokens"]), float(r["us"]), r["gpu"])
-            for r in csv.DictReader(file)
-            if int(r["hidden"]) == hidden
-            and r["dtype"] == dtype
-            and r["impl"] in STYLES
-            and r["gpu"].endswith(HOST_MEMORY) == host_memory
-        ]
 
 
 def draw_panel(axes: Axes, rows: list[Row]) -> None:
     for impl, (colour, dashes) in STYLES.items():
-        points = sorted((row.tokens, row.us) for row in rows if row.impl == impl)
+        points = sorted((row.shape.tokens, row.us) for row in rows if row.impl == impl)
         if not points:
             continue
         ours = impl in ("allsum", "allsum_zero_copy")
@@ -76,15 +54,15 @@ def draw_panel(axes: Axes, rows: list[Row]) -> None:
 
 
 def draw(rows: list[Row], title: str) -> Figure:
-    ops = list(dict.fromkeys(row.op for row in rows))
-    rank_counts = sorted({row.ranks for row in rows})
+    ops = list(dict.fromkeys(row.shape.op for row in rows))
+    rank_counts = sorted({row.shape.ranks for row in rows})
     size = (max(4.2 * len(rank_counts), 8), 3.4 * len(ops) + 1)
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(len(ops), len(rank_counts), sharex=True, squeeze=False)
     legend: dict[str, Line2D] = {}
     for op, line in zip(ops, panels, strict=True):
         for ranks, axes in zip(rank_counts, line, strict=True):
-            draw_panel(axes, [row for row in rows if (row.op, row.ranks) == (op, ranks)])
+            draw_panel(axes, [r for r in rows if (r.shape.op, r.shape.ranks) == (op, ranks)])
             axes.set_title(f"{TITLES.get(op, op)}, {ranks} ranks", fontsize=10)
             legend |= {str(drawn.get_label()): drawn for drawn in axes.get_lines()}
         line[0].set_ylabel("microseconds")
@@ -104,14 +82,11 @@ def main() -> None:
     parser.add_argument("--op", help="a list, separated by commas; default: all in the file")
     parser.add_argument("--host-memory", action="store_true", help="plot the rows of such runs")
     args = parser.parse_args()
-    try:
-        rows = read_rows(args.csv, args.hidden, args.dtype, args.host_memory)
-    except OSError as error:
-        sys.exit(str(error))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        sys.exit(f"{args.csv} is not a CSV file of allsum_bench: {error!r}")
+    wanted = (args.hidden, args.dtype, args.host_memory)
+    rows = [row for row in read_rows([args.csv]) if row.impl in STYLES]
+    rows = [r for r in rows if (r.shape.hidden, r.shape.dtype, r.shape.host_memory) == wanted]
     if args.op:
-        rows = [row for row in rows if row.op in args.op.split(",")]
+        rows = [row for row in rows if row.shape.op in args.op.split(",")]
     if not rows:
         sys.exit(f"{args.csv} has no such rows with hidden {args.hidden} and dtype {args.dtype}")
     try:

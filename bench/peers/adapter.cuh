@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "bench/contender.h"
+#include "csrc/base/arithmetic.h"
 
 #define BENCH_EXPORT extern "C" __attribute__((visibility("default"))) const bench_contender
 
@@ -35,7 +36,7 @@ inline void *private_buffer(const bench_world &world, size_t bytes) {
 // two-shot.
 inline size_t one_shot_max_bytes(const bench_world &world) {
   size_t limit = (size_t{256} << 20) / world.size;
-  return world.max_bytes < limit ? (world.max_bytes + 1023) / 1024 * 1024 : limit / 1024 * 1024;
+  return world.max_bytes < limit ? ROUND_UP(world.max_bytes, 1024) : limit / 1024 * 1024;
 }
 
 // How many blocks of a kernel this rank can keep resident without starving a rank on the same GPU.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the benchmark's peer plug-ins from their makers' wheels, which it keeps in the user's cache.
-# Needs pip, unzip and the CUDA compiler. By default the plug-ins go where allsum_bench looks.
+# Builds the benchmark's peer plugins from their makers' wheels, which it keeps in the user's cache.
+# Needs pip, unzip and the CUDA compiler. By default the plugins go where allsum_bench looks.
 #
 # Usage: build.sh [--arch 90] [--out DIR] [flashinfer] [vllm] [sglang]
 set -euo pipefail

@@ -19,12 +19,10 @@ namespace fused = planes::push;
 
 bench_world world;
 
-size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
-
 // The narrowest block with which the grid has a thread for each packet.
 int block_width(size_t packets) {
   int threads = 128;
-  while (threads < 1024 && divide_up(packets, threads) > size_t(world.sms)) threads *= 2;
+  while (threads < 1024 && CEIL_DIV(packets, threads) > size_t(world.sms)) threads *= 2;
   return threads;
 }
 
@@ -44,10 +42,10 @@ const char *const push_variants[] = {"1shot_push",
 void *push_buffers[ALLSUM_MAX_RANKS];
 planes::EpochCounter *epoch;
 
-size_t two_shot_slot_bytes(size_t bytes) { return 2 * 16 * divide_up(bytes / 16, world.size); }
+size_t two_shot_slot_bytes(size_t bytes) { return 2 * 16 * CEIL_DIV(bytes / 16, world.size); }
 
 // Every call leaves its slots empty, so each shape may pack them as tightly as it can.
-size_t slot_stride(size_t bytes) { return divide_up(bytes, 1024) * 1024; }
+size_t slot_stride(size_t bytes) { return ROUND_UP(bytes, 1024); }
 
 template <int kRanks>
 planes::PushWorkSpace<kRanks> push_workspace(size_t slot_bytes) {
@@ -75,7 +73,7 @@ bench_outcome run_plain(const bench_call &call, bool two_shot, bench_pdl pdl) {
                                                 uint32_t(world.rank),
                                                 push_workspace<kRanks>(slot_bytes)};
   int threads = block_width(params.num_vecs);
-  if (two_shot) threads = std::max(threads, 32 * int(divide_up(kRanks - 1, world.sms)));
+  if (two_shot) threads = std::max(threads, 32 * int(CEIL_DIV(kRanks - 1, world.sms)));
   auto kernel = two_shot ? sglang::all_reduce_2shot_push_kernel<T, kRanks, true>
                          : sglang::all_reduce_1shot_push_kernel<T, kRanks, true>;
   // An idle warp triggers the next kernel at once. Wide blocks of the two then keep those of
@@ -183,7 +181,7 @@ bench_outcome run_pull(const bench_call *call, int variant, bench_pdl pdl) {
     bool two_shot = variant == kTwoShot;
     auto kernel = two_shot ? sglang::all_reduce_2shot_pull_kernel<Access, T, kRanks, true>
                            : sglang::all_reduce_1shot_pull_kernel<Access, T, kRanks, true>;
-    int threads = block_width(divide_up(params.num_vecs, two_shot ? kRanks : 1));
+    int threads = block_width(CEIL_DIV(params.num_vecs, two_shot ? kRanks : 1));
     launch(world, kernel, std::min(world.sms, kMaxPullBlocks), threads, pdl, params);
     return two_shot ? BENCH_SUM_IN_INPUT : BENCH_SUM_IN_OUTPUT;
   });

@@ -34,7 +34,7 @@ void open_vllm(const bench_world *opened, bench_call *call) {
 bench_outcome run(const bench_call *call, int variant, bench_pdl pdl) {
   if (pdl != BENCH_PDL_OFF) return BENCH_UNSUPPORTED;  // the kernels have no dependency wait
   int packets = int(call->bytes / 16);
-  int blocks = std::min({(packets + kThreads - 1) / kThreads, vllm::kMaxBlocks, world.sms});
+  int blocks = std::min({CEIL_DIV(packets, kThreads), vllm::kMaxBlocks, world.sms});
   return specialise(world, *call, [&]<class T, int kRanks>() {
     auto kernel = variant == kOneStage ? vllm::cross_device_reduce_1stage<T, kRanks>
                                        : vllm::cross_device_reduce_2stage<T, kRanks>;

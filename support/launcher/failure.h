@@ -10,4 +10,7 @@ extern atomic_bool *job_has_failed;
 // Ends this process as a failure, and with it the ranks that wait for it.
 _Noreturn void job_fail(void);
 
+// The same, after printing a line to stderr.
+__attribute__((format(printf, 1, 2))) _Noreturn void job_fail_with(const char *format, ...);
+
 #endif  // ALLSUM_SUPPORT_LAUNCHER_FAILURE_H

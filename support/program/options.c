@@ -20,7 +20,9 @@ void options_refuse(const char *format, ...) {
 
 int options_next(int argc, char **argv, const struct option *known, const char *usage) {
   const char *typed = argv[optind];
-  int option = getopt_long(argc, argv, "+:h", known, NULL);
+  bool has_v = false;
+  for (const struct option *each = known; each->name; each++) has_v |= each->val == 'v';
+  int option = getopt_long(argc, argv, has_v ? "+:hv" : "+:h", known, NULL);
   if (option == ':') options_refuse("%s needs a value", typed);
   if (option == '?') options_refuse("There is no option %s", typed);
   if (option == 'h') {
@@ -32,12 +34,14 @@ int options_next(int argc, char **argv, const struct option *known, const char *
   return 0;
 }
 
+int options_parse_count(const char *option, allsum_text text, int max) {
+  uint64_t count = 0;
+  if (allsum_parse_count(text, &count) && count >= 1 && count <= (uint64_t)max) return (int)count;
+  options_refuse("%s takes whole numbers from 1 to %d, not '%.*s'", option, max, ALLSUM_SHOW(text));
+}
+
 int options_parse_ranks(allsum_text text) {
-  uint64_t ranks = 0;
-  if (allsum_parse_count(text, &ranks) && ranks >= 1 && ranks <= ALLSUM_MAX_RANKS)
-    return (int)ranks;
-  options_refuse("--ranks takes whole numbers from 1 to %d, not '%.*s'", ALLSUM_MAX_RANKS,
-                 ALLSUM_SHOW(text));
+  return options_parse_count("--ranks", text, ALLSUM_MAX_RANKS);
 }
 
 int options_parse_ranks_only(int argc, char **argv, const char *usage) {

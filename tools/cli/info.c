@@ -6,8 +6,8 @@
 #include "support/program/options.h"
 #include "support/program/program.h"
 #include "tools/cli/machine.h"
+#include "tools/cli/runner.h"
 #include "tools/cli/sizes.h"
-#include "tools/cli/workload.h"
 
 static const char usage[] =
     "Usage: allsum-info [--ranks N]\n"
@@ -16,23 +16,23 @@ static const char usage[] =
     "\n"
     "  --ranks N   1 to 16; default: one for each GPU, and at least 2\n";
 
-enum { MOST_TOKENS = 4096, TIMEOUT_MS = 20000, COLUMN = 22 };
+enum { MAX_TOKENS = 4096, TIMEOUT_MS = 20000, COLUMN = 22 };
 enum { DEADLINE_S = 900 };  // for a newer GPU than the build's, the driver compiles for minutes
 
-static void print_choice(const workload *load, int work, size_t tokens) {
+static void print_choice(const call_runner *runner, int workload, size_t tokens) {
   char choice[64] = "does not fit";
   allsum_plan plan;
-  if (workload_plan(load, (workload_call){.work = work, .tokens = tokens}, &plan)) {
+  if (runner_plan(runner, (call_spec){.workload = workload, .tokens = tokens}, &plan)) {
     int length = snprintf(choice, sizeof choice, "%s %s", allsum_algorithm_name(plan.algorithm),
                           allsum_transfer_name(plan.transfer));
     if (plan.launches > 1) {
       (void)snprintf(choice + length, sizeof choice - (size_t)length, " x%zu", plan.launches);
     }
   }
-  printf("  %-*s", work + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, choice);
+  printf("  %-*s", workload + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, choice);
 }
 
-static void print_choices(const workload *load, const allsum_comm *comm) {
+static void print_choices(const call_runner *runner, const allsum_comm *comm) {
   allsum_info info = ALLSUM_INFO_INIT;
   ALLSUM_CHECK(allsum_comm_info(comm, &info));
   printf("\n%d ranks, %d to a GPU; up to %d blocks a launch; %s of workspace\n", info.size,
@@ -40,27 +40,28 @@ static void print_choices(const workload *load, const allsum_comm *comm) {
   printf("Transport: %s memory%s%s\n", info.transport == ALLSUM_TRANSPORT_HOST ? "host" : "peer",
          *info.why_on_host ? ", because of " : "", info.why_on_host);
   printf("Serve up to: %s (%s)\n", size_as_text(info.serve_up_to).text, info.why_up_to);
-  printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, WORKLOAD_HIDDEN,
+  printf("Choices: %s; bf16, hidden %d; xN counts launches\n  %7s", info.tuning, TOKEN_VALUES,
          "size");
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    printf("  %-*s", work + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, allsum_workload_name(work));
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    printf("  %-*s", workload + 1 < ALLSUM_WORKLOADS ? COLUMN : 0, allsum_workload_name(workload));
   }
-  for (size_t tokens = 1; tokens <= MOST_TOKENS; tokens *= 2) {
-    printf("\n  %7s", size_as_text(tokens * WORKLOAD_TOKEN_BYTES).text);
-    for (int work = 0; work < ALLSUM_WORKLOADS; work++) print_choice(load, work, tokens);
+  for (size_t tokens = 1; tokens <= MAX_TOKENS; tokens *= 2) {
+    printf("\n  %7s", size_as_text(tokens * TOKEN_BYTES).text);
+    for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++)
+      print_choice(runner, workload, tokens);
   }
   printf("\n");
 }
 
 // Returns how many calls it checked.
-static int test_all_methods(workload *load, size_t tokens) {
+static int test_all_methods(call_runner *runner, size_t tokens) {
   int checked = 0;
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    for (int method = 0; method < WORKLOAD_METHODS; method++) {
-      workload_call call = {work, workload_methods[method], tokens};
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    for (int method = 0; method < METHOD_COUNT; method++) {
+      call_spec call = {workload, all_methods[method], tokens};
       allsum_plan plan;
-      if (!workload_plan(load, call, &plan)) continue;
-      workload_verify(load, call);
+      if (!runner_plan(runner, call, &plan)) continue;
+      runner_verify(runner, call);
       checked++;
     }
   }
@@ -72,10 +73,11 @@ static int run_rank(job_rank *self, void *unused) {
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.timeout_ms = TIMEOUT_MS;
   allsum_comm *comm = job_new_comm(self, &config);
-  workload *load = workload_open(self, comm, MOST_TOKENS);
-  if (self->rank == 0) print_choices(load, comm);
-  int checked = test_all_methods(load, 1) + test_all_methods(load, job_is_simulated() ? 3 : 200);
-  workload_close(load);
+  call_runner *runner = runner_open(self, comm, MAX_TOKENS);
+  if (self->rank == 0) print_choices(runner, comm);
+  int checked =
+      test_all_methods(runner, 1) + test_all_methods(runner, job_is_simulated() ? 3 : 200);
+  runner_close(runner);
   if (self->rank == 0) printf("\nChecked %d calls bit for bit against the CPU.\n", checked);
   return EXIT_SUCCESS;
 }

@@ -8,7 +8,7 @@
 
 enum { DEADLINE_S = 120 };
 
-static int run_apart(int (*main)(int index, void *arg)) {
+static int run_in_child(int (*main)(int index, void *arg)) {
   int result = 0;
   job_run_processes(1, main, NULL, DEADLINE_S, &result);
   if (result != JOB_KILLED) return result;
@@ -27,7 +27,7 @@ static int count_or_explain(int index, void *arg) {
 }
 
 int machine_require_gpus(void) {
-  int gpus = run_apart(count_or_explain);
+  int gpus = run_in_child(count_or_explain);
   if (gpus == 0) exit(EXIT_FAILURE);
   return gpus;
 }
@@ -98,5 +98,5 @@ static int print_all(int index, void *arg) {
 }
 
 void machine_print(void) {
-  if (run_apart(print_all) != EXIT_SUCCESS) exit(EXIT_FAILURE);
+  if (run_in_child(print_all) != EXIT_SUCCESS) exit(EXIT_FAILURE);
 }

@@ -6,20 +6,20 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "bench/timing.h"
 #include "support/launcher/backend.h"
+#include "support/timing/timing.h"
 #include "tools/cli/sizes.h"
 
-enum { REPLAYS = 5, FEWEST_CALLS = 2, MOST_CALLS = 100, TIMEOUT_MS = 20000, DEADLINE_S = 600 };
+enum { REPLAYS = 5, MIN_CALLS = 2, MAX_CALLS = 100, TIMEOUT_MS = 20000, DEADLINE_S = 600 };
 
 // About how long one replay lasts, so that large messages and slow links take no longer.
 static const double replay_us = 1500;
 
 typedef struct {
-  size_t most_tokens;
+  size_t max_tokens;
   bool verbose;
   measurement result;  // from rank 0
-} job;
+} shared_state;
 
 // 1, 2, 3, 4, 6, 8, 12...
 static size_t next_tokens(size_t tokens) {
@@ -27,60 +27,58 @@ static size_t next_tokens(size_t tokens) {
   return tokens == 1 ? 2 : tokens + tokens / (is_power_of_two ? 2 : 3);
 }
 
-static double time_call(const bench_world *world, workload *load, workload_call call,
-                        double expected_us) {
+static double time_call(job_rank *self, call_runner *runner, call_spec call, double expected_us) {
   allsum_plan plan;
-  if (!workload_plan(load, call, &plan)) return INFINITY;
-  workload_verify(load, call);
+  if (!runner_plan(runner, call, &plan)) return INFINITY;
+  runner_verify(runner, call);
   // The simulator is slow, and its clock means nothing.
   int calls =
-      job_is_simulated() ? 1 : (int)fmin(fmax(replay_us / expected_us, FEWEST_CALLS), MOST_CALLS);
-  gpu_begin_capture(world->stream);
-  for (int i = 0; i < calls; i++) workload_enqueue(load, call);
-  CUgraphExec graph = gpu_end_capture(world->stream);
-  return bench_time_graph(world, graph, calls, job_is_simulated() ? 1 : REPLAYS).us;
+      job_is_simulated() ? 1 : (int)fmin(fmax(replay_us / expected_us, MIN_CALLS), MAX_CALLS);
+  gpu_begin_capture(self->stream);
+  for (int i = 0; i < calls; i++) runner_enqueue(runner, call);
+  CUgraphExec graph = gpu_end_capture(self->stream);
+  return timing_of_graph(self, graph, calls, job_is_simulated() ? 1 : REPLAYS).us;
 }
 
 // Beyond a millisecond, time is all bandwidth, and a method that is far behind stays there.
-static bool is_hopeless(const ladder_rung *rung, int method) {
-  return rung->us[method] > 1000 && rung->us[method] > 2 * rung->us[ladder_fastest(rung)];
+static bool is_too_slow(const sweep_point *point, int method) {
+  return point->us[method] > 1000 && point->us[method] > 2 * point->us[sweep_fastest(point)];
 }
 
-static void climb(const bench_world *world, workload *load, int work, size_t most_tokens,
-                  ladder *times) {
-  ladder_rung last = {0};
-  for (size_t tokens = 1; tokens <= most_tokens; tokens = next_tokens(tokens)) {
-    ladder_rung rung = {.bytes = tokens * WORKLOAD_TOKEN_BYTES};
-    for (int method = 0; method < WORKLOAD_METHODS; method++) {
-      workload_call call = {work, workload_methods[method], tokens};
-      rung.us[method] = is_hopeless(&last, method)
-                            ? INFINITY
-                            : time_call(world, load, call, fmax(last.us[method], 1));
+static void run_sweep(job_rank *self, call_runner *runner, int workload, size_t max_tokens,
+                      sweep *times) {
+  sweep_point last = {0};
+  for (size_t tokens = 1; tokens <= max_tokens; tokens = next_tokens(tokens)) {
+    sweep_point point = {.bytes = tokens * TOKEN_BYTES};
+    for (int method = 0; method < METHOD_COUNT; method++) {
+      call_spec call = {workload, all_methods[method], tokens};
+      point.us[method] = is_too_slow(&last, method)
+                             ? INFINITY
+                             : time_call(self, runner, call, fmax(last.us[method], 1));
     }
-    times->rungs[times->count++] = last = rung;
+    times->points[times->count++] = last = point;
   }
 }
 
-static void print_times(const ladder *times) {
+static void print_times(const sweep *times) {
   printf("  %9s", "us");
-  for (const allsum_method *method = workload_methods; method < workload_methods + WORKLOAD_METHODS;
-       method++) {
+  for (const allsum_method *method = all_methods; method < all_methods + METHOD_COUNT; method++) {
     printf("  %s %s", allsum_algorithm_name(method->algorithm),
            allsum_transfer_name(method->transfer));
   }
-  for (const ladder_rung *rung = times->rungs; rung < times->rungs + times->count; rung++) {
-    printf("\n  %9s", size_as_text(rung->bytes).text);
-    for (int method = 0; method < WORKLOAD_METHODS; method++) {
-      int width = workload_methods[method].transfer == ALLSUM_COPY_ENGINE ? 21 : 14;
-      printf("%*.2f%c", width, rung->us[method], method == ladder_fastest(rung) ? '*' : ' ');
+  for (const sweep_point *point = times->points; point < times->points + times->count; point++) {
+    printf("\n  %9s", size_as_text(point->bytes).text);
+    for (int method = 0; method < METHOD_COUNT; method++) {
+      int width = all_methods[method].transfer == ALLSUM_COPY_ENGINE ? 21 : 14;
+      printf("%*.2f%c", width, point->us[method], method == sweep_fastest(point) ? '*' : ' ');
     }
   }
   printf("\n");
 }
 
 static int run_rank(job_rank *self, void *arg) {
-  job *shared = arg;
-  bench_world world = bench_world_of(self, 0, shared->most_tokens * WORKLOAD_TOKEN_BYTES);
+  shared_state *shared = arg;
+  timing_require_concurrent_ranks(self);
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.timeout_ms = TIMEOUT_MS;
   config.profile = "";  // ALLSUM_PROFILE may name the very file that is still to be written
@@ -88,27 +86,28 @@ static int run_rank(job_rank *self, void *arg) {
   allsum_info info = ALLSUM_INFO_INIT;
   ALLSUM_CHECK(allsum_comm_info(comm, &info));
   measurement mine = {.workspace_bytes = info.workspace_bytes};
-  bench_describe_machine(&world, mine.machine, sizeof mine.machine);
+  timing_describe_machine(self, mine.machine, sizeof mine.machine);
 
-  workload *load = workload_open(self, comm, shared->most_tokens);
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    if (self->rank == 0) printf("Timing %s on %d ranks\n", allsum_workload_name(work), self->size);
-    climb(&world, load, work, shared->most_tokens, &mine.works[work]);
-    if (self->rank == 0 && shared->verbose) print_times(&mine.works[work]);
+  call_runner *runner = runner_open(self, comm, shared->max_tokens);
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    if (self->rank == 0)
+      printf("Timing %s on %d ranks\n", allsum_workload_name(workload), self->size);
+    run_sweep(self, runner, workload, shared->max_tokens, &mine.sweeps[workload]);
+    if (self->rank == 0 && shared->verbose) print_times(&mine.sweeps[workload]);
   }
-  workload_close(load);
+  runner_close(runner);
   if (self->rank == 0) shared->result = mine;
   return EXIT_SUCCESS;
 }
 
-bool measure(int ranks, size_t most_tokens, bool verbose, measurement *result) {
-  job *shared =
+bool measure(int ranks, size_t max_tokens, bool verbose, measurement *result) {
+  shared_state *shared =
       mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) abort();
-  shared->most_tokens = most_tokens;
+  shared->max_tokens = max_tokens;
   shared->verbose = verbose;
-  bool well = job_run_ranks(ranks, run_rank, shared, DEADLINE_S, NULL) == 0;
+  bool passed = job_run_ranks(ranks, run_rank, shared, DEADLINE_S, NULL) == 0;
   *result = shared->result;
   munmap(shared, sizeof *shared);
-  return well;
+  return passed;
 }

@@ -1,16 +1,16 @@
-// Times every method on this machine, in the way of the benchmark.
+// Times every method on this machine, with the same graph timing as the benchmark.
 #ifndef ALLSUM_CLI_MEASURE_H
 #define ALLSUM_CLI_MEASURE_H
 
-#include "tools/cli/ladder.h"
+#include "tools/cli/sweep.h"
 
 typedef struct {
   char machine[128];
   size_t workspace_bytes;
-  ladder works[ALLSUM_WORKLOADS];
+  sweep sweeps[ALLSUM_WORKLOADS];
 } measurement;
 
 // Starts the ranks, and prints their progress; with `verbose`, every time. False if they failed.
-bool measure(int ranks, size_t most_tokens, bool verbose, measurement *result);
+bool measure(int ranks, size_t max_tokens, bool verbose, measurement *result);
 
 #endif  // ALLSUM_CLI_MEASURE_H

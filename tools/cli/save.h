@@ -4,7 +4,7 @@
 
 #include "allsum.h"
 
-// Finds the usual reasons why save_text would fail, before long work is spent on the text.
+// Finds the usual reasons why save_text would fail, before a long time is spent on the text.
 allsum_status save_check(const char *path);
 
 allsum_status save_text(const char *path, const char *text);

@@ -25,7 +25,7 @@ static const char usage[] =
 typedef struct {
   uint32_t ranks;  // bit N for N ranks
   const char *output;
-  size_t most_tokens;
+  size_t max_tokens;
   bool verbose;
   bool predict;
 } tune_options;
@@ -40,11 +40,10 @@ static uint32_t parse_rank_list(allsum_text list) {
 
 static size_t parse_size_as_tokens(const char *text) {
   uint64_t bytes = 0;
-  if (!allsum_parse_bytes(allsum_text_of(text), &bytes) || bytes < WORKLOAD_TOKEN_BYTES ||
-      bytes > 1 << 30) {
+  if (!allsum_parse_bytes(allsum_text_of(text), &bytes) || bytes < TOKEN_BYTES || bytes > 1 << 30) {
     options_refuse("--max-size takes a size from 8 KiB to 1 GiB, not '%s'", text);
   }
-  return bytes / WORKLOAD_TOKEN_BYTES;
+  return bytes / TOKEN_BYTES;
 }
 
 static tune_options parse_options(int argc, char **argv) {
@@ -55,12 +54,11 @@ static tune_options parse_options(int argc, char **argv) {
                                         {"predict", no_argument, NULL, 'p'},
                                         {"help", no_argument, NULL, 'h'},
                                         {0}};
-  tune_options options = {.output = "allsum-profile.txt",
-                          .most_tokens = (32 << 20) / WORKLOAD_TOKEN_BYTES};
+  tune_options options = {.output = "allsum-profile.txt", .max_tokens = (32 << 20) / TOKEN_BYTES};
   for (int option = 0; (option = options_next(argc, argv, known, usage));) {
     if (option == 'r') options.ranks = parse_rank_list(allsum_text_of(optarg));
     if (option == 'o') options.output = optarg;
-    if (option == 's') options.most_tokens = parse_size_as_tokens(optarg);
+    if (option == 's') options.max_tokens = parse_size_as_tokens(optarg);
     options.verbose |= option == 'v';
     options.predict |= option == 'p';
   }
@@ -77,11 +75,11 @@ static void require(allsum_status status) {
 }
 
 static void write_rules(FILE *profile, int ranks, const allsum_tuning *tuning) {
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    const allsum_rule *rule = tuning->rules[work];
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    const allsum_rule *rule = tuning->rules[workload];
     do {
-      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks, allsum_workload_name(work),
-                    allsum_algorithm_name(rule->method.algorithm),
+      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks,
+                    allsum_workload_name(workload), allsum_algorithm_name(rule->method.algorithm),
                     allsum_transfer_name(rule->method.transfer),
                     size_as_text(rule->up_to_bytes).text);
     } while (rule++->up_to_bytes != UINT64_MAX);
@@ -102,9 +100,9 @@ static void write_prediction(FILE *profile, int ranks) {
 static void write_measurement(FILE *profile, int ranks, const tune_options *options) {
   measurement result;
   allsum_tuning tuning;
-  if (!measure(ranks, options->most_tokens, options->verbose, &result)) give_up("a rank failed");
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    ladder_to_rules(&result.works[work], tuning.rules[work]);
+  if (!measure(ranks, options->max_tokens, options->verbose, &result)) give_up("a rank failed");
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    sweep_to_rules(&result.sweeps[workload], tuning.rules[workload]);
   }
   (void)fprintf(profile, "\n# Measured on %s; %s of workspace\n", result.machine,
                 size_as_text(result.workspace_bytes).text);
@@ -121,15 +119,15 @@ int main(int argc, char **argv) {
   } else {
     int gpus = machine_require_gpus();
     if (!options.ranks) options.ranks = 1U << machine_default_ranks(gpus);
-    int most_ranks = 31 - __builtin_clz(options.ranks);
-    if (most_ranks > gpus) program_restart_under_mps(argc, argv);
+    int max_ranks = 31 - __builtin_clz(options.ranks);
+    if (max_ranks > gpus) program_restart_under_mps(argc, argv);
   }
 
   char *text = NULL;
   size_t length = 0;
   FILE *profile = open_memstream(&text, &length);
   if (!profile) abort();
-  (void)fputs("allsum-profile 1\n# ranks  work                  algorithm  transfer     up to\n",
+  (void)fputs("allsum-profile 1\n# ranks  workload              algorithm  transfer     up to\n",
               profile);
   for (int ranks = 1; ranks <= ALLSUM_MAX_RANKS; ranks++) {
     if (!(options.ranks >> ranks & 1)) continue;
