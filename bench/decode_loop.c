@@ -7,15 +7,13 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "bench/allsum_contender.h"
-#include "bench/local.h"
-#include "bench/nccl_contender.h"
-#include "bench/options.h"
-#include "bench/tensors.h"
-#include "bench/timing.h"
-#include "tools/reference/reference.h"
+#include "bench/contenders/allsum_contender.h"
+#include "bench/contenders/local.h"
+#include "bench/contenders/nccl_contender.h"
+#include "bench/kernels/tensors.h"
+#include "support/program/options.h"
+#include "support/reference/reference.h"
 
 enum { HIDDEN = 8192, QKV = 10240, FEED_FORWARD = 28672, LAYERS = 8 };
 enum { ELEMENT_BYTES = 2, WORKSPACE_BYTES = 32 << 20, REPLAYS = 15, DEADLINE_S = 120 };
@@ -39,14 +37,14 @@ static struct {
 } cublas;
 
 static void check_cublas(int status) {
-  if (status != 0) bench_fail("cuBLAS gave status %d", status);
+  if (status != 0) job_fail_with("cuBLAS gave status %d", status);
 }
 
 static void *cublas_call(const char *name) {
   void *library = dlopen("libcublas.so.13", RTLD_NOW);
   if (!library) library = dlopen("libcublas.so.12", RTLD_NOW);
   void *call = library ? dlsym(library, name) : NULL;
-  if (!call) bench_fail("This needs libcublas.so.13 or .12 on the library path: %s", dlerror());
+  if (!call) job_fail_with("This needs libcublas.so.13 or .12 on the library path: %s", dlerror());
   return call;
 }
 
@@ -58,7 +56,7 @@ static void load_cublas(const bench_world *world) {
   cublas.GemmEx = cublas_call("cublasGemmEx");
   check_cublas(cublas.Create_v2(&cublas.handle));
   check_cublas(cublas.SetStream_v2(cublas.handle, world->stream));
-  check_cublas(cublas.SetWorkspace_v2(cublas.handle, rig_alloc(WORKSPACE_BYTES), WORKSPACE_BYTES));
+  check_cublas(cublas.SetWorkspace_v2(cublas.handle, gpu_alloc(WORKSPACE_BYTES), WORKSPACE_BYTES));
   check_cublas(cublas.SetSmCountTarget(cublas.handle, world->sms));
 }
 
@@ -85,7 +83,7 @@ typedef struct {
 } model_shard;
 
 static void *random_tensor(size_t count, uint32_t seed) {
-  void *tensor = rig_alloc(count * ELEMENT_BYTES);
+  void *tensor = gpu_alloc(count * ELEMENT_BYTES);
   bench_fill(ALLSUM_BFLOAT16, tensor, count, seed);
   return tensor;
 }
@@ -106,16 +104,16 @@ static void build_model(model_shard *model, size_t tokens) {
     model->blocks[i].down = random_linear(down, HIDDEN, ranks, seed++);
   }
   size_t bytes = tokens * HIDDEN * ELEMENT_BYTES;
-  void *residual = rig_alloc(bytes);
-  model->wide = rig_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
+  void *residual = gpu_alloc(bytes);
+  model->wide = gpu_alloc(tokens * 2 * FEED_FORWARD * ELEMENT_BYTES);
   model->call = (bench_call){.dtype = ALLSUM_BFLOAT16,
                              .op = *bench_find_op("rmsnorm"),
                              .tokens = tokens,
                              .hidden = HIDDEN,
                              .bytes = bytes,
                              .count = tokens * HIDDEN,
-                             .input = rig_alloc(bytes),
-                             .output = rig_alloc(bytes),
+                             .input = gpu_alloc(bytes),
+                             .output = gpu_alloc(bytes),
                              .residual = residual,
                              .residual_out = residual,
                              .weight = random_tensor(HIDDEN, BENCH_WEIGHT_SEED)};
@@ -136,7 +134,7 @@ static void all_reduce_and_norm(const bench_contender *contender, const bench_ca
   if (outcome == BENCH_UNSUPPORTED) outcome = contender->run(call, 0, BENCH_PDL_OFF);
   if (outcome == BENCH_DONE) return;
   const void *sum = outcome == BENCH_SUM_IN_INPUT ? call->input : call->output;
-  bench_local_run(call, sum, bench_local_usual(call), pdl);
+  bench_local_run(call, sum, bench_local_default(call), pdl);
 }
 
 static void enqueue_step(const model_shard *model, const bench_contender *contender) {
@@ -158,16 +156,16 @@ static void *time_step(model_shard *model, const char *name, const bench_contend
   const bench_world *world = &model->world;
   if (contender) contender->open(world, &model->call);
   enqueue_step(model, contender);  // libraries finish setting up in their first call
-  RIG_CU(StreamSynchronize, world->stream);
-  rig_begin_capture(world->stream);
+  CU_CHECK(StreamSynchronize, world->stream);
+  gpu_begin_capture(world->stream);
   enqueue_step(model, contender);
-  bench_time time = bench_time_graph(world, rig_end_capture(world->stream), LAYERS, REPLAYS);
+  timing time = timing_of_graph(world->job, gpu_end_capture(world->stream), LAYERS, REPLAYS);
   if (world->rank == 0)
     printf("  %-12s %8.1f us a layer, spread %.1f\n", name, time.us, time.spread_us);
 
   void *output = malloc(model->call.bytes);
-  if (!output) bench_fail("out of memory");
-  rig_download(output, model->call.output, model->call.bytes, world->stream);
+  if (!output) job_fail_with("out of memory");
+  gpu_download(output, model->call.output, model->call.bytes, world->stream);
   if (contender && contender->close) contender->close();
   return output;
 }
@@ -185,11 +183,11 @@ static double relative_difference(const void *a, const void *b, size_t count) {
   return isnan(ratio) ? INFINITY : ratio;
 }
 
-static int run_rank(rig_rank *self, void *arg) {
+static int run_rank(job_rank *self, void *arg) {
   const size_t tokens = *(const size_t *)arg;
   model_shard model = {.world = bench_world_of(self, 0, tokens * HIDDEN * ELEMENT_BYTES)};
   char machine[128];
-  bench_describe_machine(&model.world, machine, sizeof machine);
+  timing_describe_machine(self, machine, sizeof machine);
   if (self->rank == 0) printf("%d ranks on %s, %zu tokens\n", self->size, machine, tokens);
   bench_tensors_load(&model.world);
   bench_local_load(&model.world, false);
@@ -201,7 +199,7 @@ static int run_rank(rig_rank *self, void *arg) {
   void *with_nccl = time_step(&model, "NCCL + norm", &bench_nccl);
   bench_nccl_unload();
 
-  double difference = rig_max(self, relative_difference(with_allsum, with_nccl, tokens * HIDDEN));
+  double difference = job_max(self, relative_difference(with_allsum, with_nccl, tokens * HIDDEN));
   bool agree = difference <= max_relative_difference;
   if (self->rank == 0) {
     printf("  The outputs %s: they differ by %.2f%%.\n", agree ? "agree" : "DISAGREE",
@@ -216,17 +214,17 @@ int main(int argc, char **argv) {
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
   int ranks = 4;
   size_t tokens = 8;
-  for (int i = 1; i < argc; i += 2) {
-    if (i + 1 < argc && strcmp(argv[i], "--ranks") == 0) {
-      ranks = bench_parse_number(argv[i], argv[i + 1], 1, ALLSUM_MAX_RANKS);
-    } else if (i + 1 < argc && strcmp(argv[i], "--tokens") == 0) {
-      tokens = (size_t)bench_parse_number(argv[i], argv[i + 1], 1, 8192);
-    } else {
-      printf("Usage: decode_loop [--ranks 4] [--tokens 8]\n");
-      return strcmp(argv[i], "--help") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-    }
+  static const struct option known[] = {{"ranks", required_argument, NULL, 'r'},
+                                        {"tokens", required_argument, NULL, 't'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  const char *usage = "Usage: decode_loop [--ranks 4] [--tokens 8]\n";
+  for (int option = 0; (option = options_next(argc, argv, known, usage));) {
+    if (option == 'r') ranks = options_parse_ranks(allsum_text_of(optarg));
+    if (option == 't')
+      tokens = (size_t)options_parse_count("--tokens", allsum_text_of(optarg), 8192);
   }
-  if (HIDDEN % ranks != 0) bench_fail("--ranks takes 1, 2, 4, 8 or 16, not %d.", ranks);
-  if (rig_count_gpus() == 0) bench_fail("decode_loop needs an NVIDIA GPU and its driver.");
-  return rig_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
+  if (HIDDEN % ranks != 0) options_refuse("--ranks takes 1, 2, 4, 8 or 16, not %d", ranks);
+  if (job_count_gpus() == 0) job_fail_with("decode_loop needs an NVIDIA GPU and its driver.");
+  return job_run_ranks(ranks, run_rank, &tokens, DEADLINE_S, NULL);
 }

@@ -12,9 +12,8 @@ PARSERS = [
     srcs = [parser + ".c"],
     hdrs = ["target.h"],
     deps = [
-        "//csrc/comm",
-        "//csrc/ipc",
-        "//csrc/ipc:libcuda",
+        "//csrc/base:libcuda",
+        "//csrc/call",
     ],
     alwayslink = True,
 ) for parser in PARSERS]

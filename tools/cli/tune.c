@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "csrc/comm/settings.h"
+#include "support/program/options.h"
+#include "support/program/program.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/measure.h"
 #include "tools/cli/save.h"
 #include "tools/cli/sizes.h"
-#include "tools/rig/options.h"
-#include "tools/rig/program.h"
 
 static const char usage[] =
     "Usage: allsum-tune [OPTION...]\n"
@@ -25,7 +25,7 @@ static const char usage[] =
 typedef struct {
   uint32_t ranks;  // bit N for N ranks
   const char *output;
-  size_t most_tokens;
+  size_t max_tokens;
   bool verbose;
   bool predict;
 } tune_options;
@@ -33,18 +33,17 @@ typedef struct {
 static uint32_t parse_rank_list(allsum_text list) {
   uint32_t ranks = 0;
   do {
-    ranks |= 1U << rig_parse_ranks(allsum_take_until(&list, ','));
+    ranks |= 1U << options_parse_ranks(allsum_take_until(&list, ','));
   } while (list.length);
   return ranks;
 }
 
 static size_t parse_size_as_tokens(const char *text) {
   uint64_t bytes = 0;
-  if (!allsum_parse_bytes(allsum_text_of(text), &bytes) || bytes < WORKLOAD_TOKEN_BYTES ||
-      bytes > 1 << 30) {
-    rig_refuse("--max-size takes a size from 8 KiB to 1 GiB, not '%s'", text);
+  if (!allsum_parse_bytes(allsum_text_of(text), &bytes) || bytes < TOKEN_BYTES || bytes > 1 << 30) {
+    options_refuse("--max-size takes a size from 8 KiB to 1 GiB, not '%s'", text);
   }
-  return bytes / WORKLOAD_TOKEN_BYTES;
+  return bytes / TOKEN_BYTES;
 }
 
 static tune_options parse_options(int argc, char **argv) {
@@ -55,12 +54,11 @@ static tune_options parse_options(int argc, char **argv) {
                                         {"predict", no_argument, NULL, 'p'},
                                         {"help", no_argument, NULL, 'h'},
                                         {0}};
-  tune_options options = {.output = "allsum-profile.txt",
-                          .most_tokens = (32 << 20) / WORKLOAD_TOKEN_BYTES};
-  for (int option = 0; (option = rig_next_option(argc, argv, known, usage));) {
+  tune_options options = {.output = "allsum-profile.txt", .max_tokens = (32 << 20) / TOKEN_BYTES};
+  for (int option = 0; (option = options_next(argc, argv, known, usage));) {
     if (option == 'r') options.ranks = parse_rank_list(allsum_text_of(optarg));
     if (option == 'o') options.output = optarg;
-    if (option == 's') options.most_tokens = parse_size_as_tokens(optarg);
+    if (option == 's') options.max_tokens = parse_size_as_tokens(optarg);
     options.verbose |= option == 'v';
     options.predict |= option == 'p';
   }
@@ -77,11 +75,11 @@ static void require(allsum_status status) {
 }
 
 static void write_rules(FILE *profile, int ranks, const allsum_tuning *tuning) {
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
-    const allsum_rule *rule = tuning->rules[work];
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    const allsum_rule *rule = tuning->rules[workload];
     do {
-      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks, allsum_work_name(work),
-                    allsum_algorithm_name(rule->method.algorithm),
+      (void)fprintf(profile, "%-7d  %-20s  %-9s  %-11s  %s\n", ranks,
+                    allsum_workload_name(workload), allsum_algorithm_name(rule->method.algorithm),
                     allsum_transfer_name(rule->method.transfer),
                     size_as_text(rule->up_to_bytes).text);
     } while (rule++->up_to_bytes != UINT64_MAX);
@@ -102,9 +100,9 @@ static void write_prediction(FILE *profile, int ranks) {
 static void write_measurement(FILE *profile, int ranks, const tune_options *options) {
   measurement result;
   allsum_tuning tuning;
-  if (!measure(ranks, options->most_tokens, options->verbose, &result)) give_up("a rank failed");
-  for (int work = 0; work < ALLSUM_WORKS; work++) {
-    ladder_to_rules(&result.works[work], tuning.rules[work]);
+  if (!measure(ranks, options->max_tokens, options->verbose, &result)) give_up("a rank failed");
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    sweep_to_rules(&result.sweeps[workload], tuning.rules[workload]);
   }
   (void)fprintf(profile, "\n# Measured on %s; %s of workspace\n", result.machine,
                 size_as_text(result.workspace_bytes).text);
@@ -114,22 +112,22 @@ static void write_measurement(FILE *profile, int ranks, const tune_options *opti
 int main(int argc, char **argv) {
   tune_options options = parse_options(argc, argv);
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
-  rig_enter_user_folder();
+  program_enter_user_folder();
   require(save_check(options.output));
   if (options.predict) {
     if (!options.ranks) options.ranks = 1 << 2 | 1 << 4 | 1 << 8;
   } else {
     int gpus = machine_require_gpus();
     if (!options.ranks) options.ranks = 1U << machine_default_ranks(gpus);
-    int most_ranks = 31 - __builtin_clz(options.ranks);
-    if (most_ranks > gpus) rig_restart_under_mps(argc, argv);
+    int max_ranks = 31 - __builtin_clz(options.ranks);
+    if (max_ranks > gpus) program_restart_under_mps(argc, argv);
   }
 
   char *text = NULL;
   size_t length = 0;
   FILE *profile = open_memstream(&text, &length);
   if (!profile) abort();
-  (void)fputs("allsum-profile 1\n# ranks  work                  algorithm  transfer     up to\n",
+  (void)fputs("allsum-profile 1\n# ranks  workload              algorithm  transfer     up to\n",
               profile);
   for (int ranks = 1; ranks <= ALLSUM_MAX_RANKS; ranks++) {
     if (!(options.ranks >> ranks & 1)) continue;
