@@ -78,7 +78,7 @@ class Server:
                 time.sleep(1)
         sys.exit("The server did not start.")
 
-    def bind(self, prompt, tokens, logprobs=1):
+    def complete(self, prompt, tokens, logprobs=1):
         request = {"model": self.model, "prompt": prompt, "max_tokens": tokens, "temperature": 0}
         request |= {"ignore_eos": True, "logprobs": logprobs}
         response = requests.post(f"{self.url}/v1/completions", json=request, timeout=120)
@@ -109,7 +109,7 @@ def check_answers(server, reference, *, batch_invariant):
     prompts = [torch.randint(3, VOCABULARY, (length,)).tolist() for length in PROMPT_TOKENS]
 
     def answer(prompt):
-        return server.bind(prompt, 16)["logprobs"]
+        return server.complete(prompt, 16)["logprobs"]
 
     alone = [answer(prompt) for prompt in prompts]
     with ThreadPoolExecutor() as pool:
@@ -127,7 +127,7 @@ def check_answers(server, reference, *, batch_invariant):
 def print_time(server):
     def seconds(tokens):
         start = time.perf_counter()
-        server.bind([5, 6], tokens, logprobs=None)
+        server.complete([5, 6], tokens, logprobs=None)
         return time.perf_counter() - start
 
     least = min(seconds(DECODED_TOKENS + 1) - seconds(1) for _ in range(3))
@@ -141,7 +141,7 @@ def check_stalled_rank(server, log):
     """
     rank = server.second_rank()
     start = time.perf_counter()
-    expected = server.bind([5, 6], DECODED_TOKENS)
+    expected = server.complete([5, 6], DECODED_TOKENS)
     seconds = time.perf_counter() - start
     with ThreadPoolExecutor() as pool:
         for _ in range(STALLS):
