@@ -26,6 +26,7 @@ cc_binary(
     tags = ["manual"],
     deps = [
         "//:shared",
+        "//csrc/base:headers",
         "@torch//:stable_headers",
     ],
 )

@@ -291,7 +291,7 @@ class Communicator:
 
     @_collective
     def barrier(self) -> None:
-        """Holds the current stream until every rank's has reached it. The host does not wait."""
+        """Makes the current stream wait until every rank's has reached it. The host goes on."""
         _ops.barrier.default(torch.empty(0, device=self.device), self.name)
 
     @_collective

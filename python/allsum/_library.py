@@ -46,7 +46,7 @@ class Info(ctypes.Structure):
 CALLER_ORDERS_GRAPHS = 1 << 0
 
 SumNodes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p)
-FLOAT_DTYPES = {1: torch.float16, 2: torch.bfloat16, 3: torch.float32}
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)  # allsum_dtype 1, 2 and 3
 
 try:
     # Loading registers the kernels. It also loads liballsum, whose functions this handle finds too.

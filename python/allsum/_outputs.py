@@ -3,12 +3,13 @@
 Bad arguments get some output too. The kernel refuses them when the call runs, compiled or not.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-_NVFP4_GROUP = 16
+NVFP4_GROUP = 16
 _SCALES_PER_WORD = 4
 _SWIZZLE_ROWS = 128
 
@@ -37,15 +38,8 @@ def all_rows(input: Tensor, tokens: int) -> Tensor:
 
 def combined(input: Tensor, top_k: int, indices: Tensor | None) -> tuple[int, int]:
     """The shape of a mixture of experts once it is combined."""
-    terms = _rows(input.shape) if indices is None else indices.numel()
+    terms = math.prod(input.shape[:-1]) if indices is None else indices.numel()
     return terms // max(top_k, 1), input.size(-1)
-
-
-def _rows(shape: Sequence[int]) -> int:
-    rows = 1
-    for extent in shape[:-1]:
-        rows *= extent
-    return rows
 
 
 def codes(input: Tensor, shape: Sequence[int], format: str) -> Tensor:
@@ -80,8 +74,8 @@ def scales(input: Tensor, shape: Sequence[int], format: str, layout: str, group:
         return input.new_empty(0)
     if format == "fp8_per_token":
         return input.new_empty(*shape[:-1], 1, dtype=torch.float32)
-    rows = _rows(shape)
-    groups = shape[-1] // (_NVFP4_GROUP if format == "nvfp4" else max(group, 1))
+    rows = math.prod(shape[:-1])
+    groups = shape[-1] // (NVFP4_GROUP if format == "nvfp4" else max(group, 1))
     if format == "fp8_per_group":
         strides = (1, rows) if layout == "column_major" else (groups, 1)
         return input.new_empty_strided((rows, groups), strides, dtype=torch.float32)

@@ -13,12 +13,13 @@ from torch import Tensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from allsum._group_quant import FP8_MAX
+from allsum._library import FLOATS
+
 aten = torch.ops.aten
 
-FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 _MAX_HIDDEN = 32768
-_FP8_MAX = 448.0
-_MIN_TOKEN_SCALE = 1 / (512 * _FP8_MAX)
+_MIN_TOKEN_SCALE = 1 / (512 * FP8_MAX)
 
 _ADD = (aten.add.Tensor, aten.add.Scalar)
 _MUL = (aten.mul.Tensor,)
@@ -157,9 +158,9 @@ def _whole_norms(total: Node) -> Iterator[Fusion]:
 
 
 def _saturated_codes(scaled: Node) -> Iterator[Node]:
-    clamps = list(_applied(scaled, (aten.clamp.default,), -_FP8_MAX, _FP8_MAX))
-    for floored in _applied(scaled, (aten.clamp_min.default,), -_FP8_MAX):
-        clamps += _applied(floored, (aten.clamp_max.default,), _FP8_MAX)
+    clamps = list(_applied(scaled, (aten.clamp.default,), -FP8_MAX, FP8_MAX))
+    for floored in _applied(scaled, (aten.clamp_min.default,), -FP8_MAX):
+        clamps += _applied(floored, (aten.clamp_max.default,), FP8_MAX)
     for clamped in clamps:
         yield from _as(clamped, torch.float8_e4m3fn)
 
@@ -177,7 +178,7 @@ def _token_scales(wide: Node) -> Iterator[Node]:
     floor = (aten.clamp_min.default, aten.clamp.default)
     for magnitude in _applied(wide, (aten.abs.default,)):
         for largest in _along_rows(magnitude, aten.amax.default):
-            for ratio in _applied(largest, _DIV, _FP8_MAX):
+            for ratio in _applied(largest, _DIV, FP8_MAX):
                 yield from _applied(ratio, floor, _MIN_TOKEN_SCALE)
 
 

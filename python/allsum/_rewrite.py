@@ -10,8 +10,9 @@ from torch._guards import detect_fake_mode
 from torch.fx import Node
 
 from allsum._communicator import Communicator, communicators
+from allsum._library import FLOATS
 from allsum._options import OPS
-from allsum._patterns import ASSERTION, FLOATS, Fusion, find_fusions, users, value
+from allsum._patterns import ASSERTION, Fusion, find_fusions, users, value
 
 _c10d = torch.ops._c10d_functional
 _WAIT = _c10d.wait_tensor.default

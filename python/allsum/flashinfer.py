@@ -1,7 +1,7 @@
 """The all-reduce calls of flashinfer.comm, run by allsum. docs/pytorch.md lists the differences."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -290,29 +290,24 @@ def create_allreduce_fusion_workspace(
     )
 
 
-class _Pattern(NamedTuple):
-    format: Format | None
-    stores_norm: bool
-
-
 _P = AllReduceFusionPattern
 _MXFP8 = (_P.kARResidualRMSNormMXFP8Quant, _P.kARResidualRMSNormOutMXFP8Quant)
 _FINALIZE = (_P.kMoEFinalizeARResidualRMSNorm, _P.kMoEFinalizeARResidualRMSNormFP8Quant)
-_PATTERNS = {
-    _P.kARResidualRMSNorm: _Pattern(None, True),
-    _P.kARResidualRMSNormFP8Quant: _Pattern("fp8_static", False),
-    _P.kARResidualRMSNormFP4Quant: _Pattern("nvfp4", False),
-    _P.kARResidualRMSNormOutFP8Quant: _Pattern("fp8_static", True),
-    _P.kARResidualRMSNormOutFP4Quant: _Pattern("nvfp4", True),
-    _P.kMoEReductionARResidualRMSNorm: _Pattern(None, True),
-    _P.kMoEFinalizeARResidualRMSNorm: _Pattern(None, True),
-    _P.kARResidualRMSNormPerTokenGroupFP8PackedQuant: _Pattern("fp8_per_group_ue8m0", False),
-    _P.kARResidualRMSNormOutPerTokenGroupFP8PackedQuant: _Pattern("fp8_per_group_ue8m0", True),
-    _P.kARResidualRMSNormDynamicFP8Quant: _Pattern("fp8_per_token", False),
-    _P.kARResidualRMSNormOutDynamicFP8Quant: _Pattern("fp8_per_token", True),
-    _P.kMoEFinalizeARResidualRMSNormFP8Quant: _Pattern("fp8_static", False),
-    _P.kARResidualRMSNormMXFP8Quant: _Pattern("fp8_per_group_ue8m0", False),
-    _P.kARResidualRMSNormOutMXFP8Quant: _Pattern("fp8_per_group_ue8m0", True),
+_PATTERNS: dict[int, tuple[Format | None, bool]] = {  # the format, and whether norm_out is stored
+    _P.kARResidualRMSNorm: (None, True),
+    _P.kARResidualRMSNormFP8Quant: ("fp8_static", False),
+    _P.kARResidualRMSNormFP4Quant: ("nvfp4", False),
+    _P.kARResidualRMSNormOutFP8Quant: ("fp8_static", True),
+    _P.kARResidualRMSNormOutFP4Quant: ("nvfp4", True),
+    _P.kMoEReductionARResidualRMSNorm: (None, True),
+    _P.kMoEFinalizeARResidualRMSNorm: (None, True),
+    _P.kARResidualRMSNormPerTokenGroupFP8PackedQuant: ("fp8_per_group_ue8m0", False),
+    _P.kARResidualRMSNormOutPerTokenGroupFP8PackedQuant: ("fp8_per_group_ue8m0", True),
+    _P.kARResidualRMSNormDynamicFP8Quant: ("fp8_per_token", False),
+    _P.kARResidualRMSNormOutDynamicFP8Quant: ("fp8_per_token", True),
+    _P.kMoEFinalizeARResidualRMSNormFP8Quant: ("fp8_static", False),
+    _P.kARResidualRMSNormMXFP8Quant: ("fp8_per_group_ue8m0", False),
+    _P.kARResidualRMSNormOutMXFP8Quant: ("fp8_per_group_ue8m0", True),
 }
 _LAYOUTS: dict[int | None, Layout] = {
     None: "swizzled_128x4",
@@ -320,7 +315,6 @@ _LAYOUTS: dict[int | None, Layout] = {
     QuantizationSFLayout.LINEAR: "row_major",
 }
 _MXFP8_GROUP = 32
-_NVFP4_GROUP = 16
 
 
 def _bytes_of(name: str, tensor: Tensor | None, shape: tuple[int, int]) -> Tensor:
@@ -380,7 +374,7 @@ def _quantisation(
         raise ValueError(f"layout_code is {layout_code}, not SWIZZLED_128x4 or LINEAR")
     layout = _LAYOUTS[layout_code]
     tokens, hidden = rows.shape
-    group = _NVFP4_GROUP if format == "nvfp4" else _MXFP8_GROUP
+    group = _outputs.NVFP4_GROUP if format == "nvfp4" else _MXFP8_GROUP
     shape = _outputs.byte_scales_shape(tokens, hidden // group, layout)
     quant = Quant(format, layout, 0 if format == "nvfp4" else group, scale)
     return quant, _bytes_of("scale_out", scale_out, shape)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import allsum
 import torch
 import torch.distributed as dist
+from allsum._library import FLOATS
 from allsum._skip import skips_on_error
 from torch import Tensor
 
 _MAX_RANKS = 16
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
 # Tokens come from the last stage, which cannot know in time that an earlier one has failed.
 PIPELINED = "the model is split into pipeline stages"
@@ -27,7 +27,7 @@ class Route(NamedTuple):
 
     def accepts(self, tensor: Tensor) -> bool:
         return (
-            tensor.dtype in _FLOATS
+            tensor.dtype in FLOATS
             and tensor.device == self.comm.device
             and 0 < tensor.numel() * tensor.element_size() <= self.max_bytes
         )
@@ -77,9 +77,7 @@ def close_route(group: dist.ProcessGroup, log: logging.Logger) -> None:
     if route is None:
         return
     log.info("allsum served %d calls of the group %s", route.comm.calls(), route.comm.name)
-    route.comm._destroy_with_timeout(
-        log
-    )  # raising or waiting would hold up the engine's own teardown
+    route.comm._destroy_with_timeout(log)  # raising or waiting would block the engine's teardown
 
 
 def check_routes() -> None:

@@ -1,12 +1,11 @@
 // The kernels of the fused all-reduces.
+#include "csrc/base/arithmetic.h"
 #include "python/native/shapes.h"
 
 namespace allsum {
 namespace {
 
 constexpr size_t kNvfp4Group = 16, kScalesPerWord = 4, kSwizzleRows = 128;
-
-size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
 // The library's arguments for one fused call, which the methods fill in step by step.
 struct Fusion {
@@ -129,7 +128,7 @@ struct Fusion {
     if (quant.format == ALLSUM_FP8_STATIC || group == 0) return;  // the library refuses the latter
     size_t groups = args.hidden / group;
     bool are_bytes = quant.format > ALLSUM_FP8_PER_GROUP;
-    size_t padded = are_bytes ? round_up(groups, kScalesPerWord) : groups;
+    size_t padded = are_bytes ? ROUND_UP(groups, kScalesPerWord) : groups;
     if (quant.layout == ALLSUM_COLUMN_MAJOR) {
       return set_column_major_scales(scales, rows, are_bytes ? padded / kScalesPerWord : groups);
     }
@@ -137,7 +136,7 @@ struct Fusion {
       refuse("scales must be a tensor of ", are_bytes ? "bytes" : "float32");
     }
     bool is_row_major = quant.layout == ALLSUM_ROW_MAJOR;
-    size_t count = is_row_major ? rows * groups : round_up(rows, kSwizzleRows) * padded;
+    size_t count = is_row_major ? rows * groups : ROUND_UP(rows, kSwizzleRows) * padded;
     quant.scales = call.rows(scales, 1, count, kWritten).data;
     if (is_row_major) require_matrix(scales, rows, groups);
   }
@@ -149,7 +148,7 @@ struct Fusion {
         "format", format,
         {"none", "fp8_static", "fp8_per_token", "fp8_per_group", "fp8_per_group_ue8m0", "nvfp4"}));
     Operand codes = call.operand("codes", code_tensor);
-    if (!quant.format) {
+    if (format == "none") {
       if (codes) refuse("codes is given, but no format");
       return;
     }
