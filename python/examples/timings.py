@@ -166,7 +166,7 @@ def compiled_timer(run: Call) -> Timer:
 
 
 def time_feature(feature: Feature) -> dict[str, float | None]:
-    """The best round, on its slowest rank. Interfaces take turns, as the host's speed wanders."""
+    """The best round, on its slowest rank. Interfaces take turns, as the host's speed varies."""
     with_out = partial(feature.method, out=feature.method())
     interfaces = {
         "eager": (eager_timer, feature.method),
@@ -183,15 +183,6 @@ def time_feature(feature: Feature) -> dict[str, float | None]:
     rounds = torch.tensor([[timer() for timer in timers.values()] for _ in range(ROUNDS)]).cuda()
     dist.all_reduce(rounds, dist.ReduceOp.MAX)
     return dict.fromkeys(interfaces) | dict(zip(timers, rounds.amin(0).tolist(), strict=True))
-
-
-def report_goals(us: dict[str, Any]) -> None:
-    for name, baseline, goal in (
-        ("eager", "PyTorch", 0.5),
-        ("with out", "PyTorch", 0.5),
-        ("graph", "graph: C", 1.03),
-    ):
-        report(f"all_reduce, {name} over {baseline}: {us[name] / us[baseline]:.2f}; goal {goal}")
 
 
 @torch.no_grad()
@@ -213,8 +204,6 @@ def main() -> None:
             for name, row in table.items():
                 cells = ("-" if us is None else f"{us:.2f}" for us in row.values())
                 report(f"{name:16}" + "".join(f"{cell:>11}" for cell in cells))
-            if tokens == min(options.tokens):
-                report_goals(table["all_reduce"])
     dist.destroy_process_group()
 
 
