@@ -22,21 +22,21 @@ cd "$work"
 export PYTHONPATH=$work/site ALLSUM_TEST_PROGRAMS=$work TORCHINDUCTOR_CACHE_DIR=$work/inductor
 "$python" -c 'import allsum' # with the real library, and no GPU
 
+status=0
 suite() {
-  "$python" "$tests/run.py" --simulator "$work/liballsum_sim.so" "$@" | tee -a counts
+  "$python" "$tests/run.py" --simulator "$work/liballsum_sim.so" "$@" | tee -a counts || status=1
 }
 
-status=0
 # Four ranks, so that each of two nodes has two. test_new_world and test_exit each end their run.
-suite --ranks 4 test_communicator test_lifetime test_new_world || status=1
+suite --ranks 4 test_communicator test_lifetime test_new_world
 suite test_abi test_ops test_refusals test_order test_flashinfer test_rewrite test_compile \
-  test_round_trip.Released test_round_trip.Save || status=1
-suite test_round_trip.Load || status=1
-suite test_exit || status=1
+  test_round_trip.Released test_round_trip.Save
+suite test_round_trip.Load
+suite test_exit
 export PYTHONPATH+=:$engines LD_LIBRARY_PATH=$work/stubs
 export VLLM_CACHE_ROOT=$work/vllm FLASHINFER_WORKSPACE_BASE=$work VLLM_LOGGING_LEVEL=WARNING
-suite test_vllm || status=1
-suite test_sglang || status=1
+suite test_vllm
+suite test_sglang
 awk '/^[0-9]+ passed/ { passed += $1; failed += $3; skipped += $5 }
      END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped }' counts
 exit $status

@@ -75,6 +75,13 @@ class PluginTests:
         )
         self.load_plugins()
 
+    def join_world(self, parallel_state):
+        parallel_state.init_distributed_environment(
+            ranks.size, rank, local_rank=ranks.device.index or 0, backend=dist.get_backend()
+        )
+        self.addCleanup(parallel_state.destroy_model_parallel)
+        self.addCleanup(ranks.synchronize)
+
     @property
     def comm(self):
         return routes[self.group.cpu_group].comm

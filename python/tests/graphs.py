@@ -12,6 +12,17 @@ from torch import Tensor, fx
 Function = Callable[..., tuple[Tensor, ...]]
 
 
+class Module(torch.nn.Module):
+    """torch.export takes no plain function."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors: Tensor) -> object:
+        return self.function(*tensors)
+
+
 def operands(tokens: int = 4, dtype: torch.dtype = torch.bfloat16) -> tuple[Tensor, ...]:
     """x, residual, weight and scale."""
     x = inputs(tokens, 64, dtype=dtype)[rank]

@@ -34,7 +34,7 @@ def dequantise(codes: Tensor, scales: Tensor | None, quant: Quant) -> Tensor:
     return values * scales.repeat_interleave(quant.group_size or 1, 1)
 
 
-def assert_stands_for(codes: Tensor, scales: Tensor | None, quant: Quant, rows: Tensor) -> None:
+def assert_encodes(codes: Tensor, scales: Tensor | None, quant: Quant, rows: Tensor) -> None:
     """Within half a step of the format, which for FP4 depends on the group's largest value."""
     rows = rows.float()
     error = (dequantise(codes, scales, quant) - rows).abs()

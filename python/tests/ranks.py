@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from pathlib import Path
 
@@ -65,6 +65,13 @@ def needs_gpu(test: Callable[..., None]) -> Callable[..., None]:
     return unittest.skipUnless(device.type == "cuda", "needs a GPU")(test)
 
 
+def capture_sum(comm: allsum.Communicator, x: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = comm.all_reduce(x)
+    return graph, result
+
+
 def randn(*shape: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0) -> Tensor:
     """The same values on every rank."""
     generator = torch.Generator().manual_seed(seed)
@@ -106,5 +113,13 @@ class Case(unittest.TestCase):
             actual, expected = actual.view(torch.uint8), expected.view(torch.uint8)
         torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
-    def assert_close(self, actual: object, expected: object) -> None:
-        torch.testing.assert_close(actual, expected)
+    def assert_all_same(self, actual: Iterable[Tensor], expected: Iterable[Tensor]) -> None:
+        for pair in zip(actual, expected, strict=True):
+            self.assert_same(*pair)
+
+    def assert_usable(self, comm: allsum.Communicator | None = None) -> None:
+        comm, xs = comm or self.comm, inputs(4, 8)
+        self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+        comm.check()
+
+    assert_close = staticmethod(torch.testing.assert_close)

@@ -14,9 +14,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 class Groups(ranks.Case):
     def test_a_gloo_group(self) -> None:
-        xs = inputs(4, 8)
-        comm = self.init(dist.new_group(backend="gloo"))
-        self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+        self.assert_usable(self.init(dist.new_group(backend="gloo")))
 
     def test_subgroups(self) -> None:
         xs = inputs(4, 8)
@@ -44,23 +42,21 @@ class Groups(ranks.Case):
                 allsum.init(**{"name": "second"} | ({setting: [1]} if rank == 1 else {}))
 
     def test_settings_as_they_are_usually_written(self) -> None:
-        xs = inputs(4, 8)
         for settings in (
             {"transport": "auto", "timeout": timedelta(minutes=1), "init_timeout": None},
             {"transport": "AUTO", "order_graphs": False},
             {"transport": "Host", "init_timeout": timedelta(seconds=30)},
         ):
             with allsum.init(name="second", workspace_bytes=8e6, **settings) as comm:
-                self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+                self.assert_usable(comm)
                 self.assertEqual(
                     comm._info().transport, 2 if settings["transport"] == "Host" else 1
                 )
                 self.assertAlmostEqual(comm._info().workspace_bytes, 8e6, delta=2 << 20)
 
     def test_a_device_mesh(self) -> None:
-        xs, kind = inputs(4, 8), ranks.device.type
-        comm = self.init(DeviceMesh.from_group(dist.group.WORLD, kind), name="mesh")
-        self.assert_same(comm.all_reduce(xs[rank]), total(xs))
+        kind = ranks.device.type
+        self.assert_usable(self.init(DeviceMesh.from_group(dist.group.WORLD, kind), name="mesh"))
         with self.assertRaisesRegex(ValueError, "the mesh has 2 dimensions"):
             allsum.init(DeviceMesh(kind, [list(range(size))], _init_backend=False))
 
@@ -108,10 +104,8 @@ class Failure(ranks.Case):
 
     @ranks.needs_gpu
     def test_check_reports_a_failed_replay(self) -> None:
-        comm, x = self.init(name="impatient", timeout=0.2), randn(4, 64)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            result = comm.all_reduce(x)
+        comm = self.init(name="impatient", timeout=0.2)
+        graph, result = ranks.capture_sum(comm, randn(4, 64))
         if rank == 0:
             graph.replay()
         ranks.synchronize()
@@ -151,10 +145,8 @@ class Nodes(ranks.Case):
     def test_graph_capture(self) -> None:
         comm, xs = self.two_nodes(), inputs(5, 256)
         mine = torch.zeros_like(xs[0])
-        graph = torch.cuda.CUDAGraph()
+        graph, result = ranks.capture_sum(comm, mine)
         self.addCleanup(graph.reset)  # NCCL cannot end while a graph holds its work
-        with torch.cuda.graph(graph):
-            result = comm.all_reduce(mine)
         mine.copy_(xs[rank])
         graph.replay()
         self.assert_same(result, self.expected(xs))

@@ -50,8 +50,7 @@ class Operators(Case):
         compiled = torch.compile(self.layer, fullgraph=True, dynamic=True)
         for tokens in (4, 7, 33):
             operands = graphs.operands(tokens)
-            for actual, expected in zip(compiled(*operands), self.layer(*operands), strict=True):
-                self.assert_same(actual, expected)
+            self.assert_all_same(compiled(*operands), self.layer(*operands))
         self.assertEqual(counters["stats"]["unique_graphs"], 1)
 
     def test_writes_reach_the_callers_tensors(self) -> None:
@@ -89,8 +88,7 @@ class Operators(Case):
         compiled = torch.compile(function, fullgraph=True, dynamic=True)
         for tokens in (6, 10):
             operands = graphs.operands(tokens)
-            for actual, expected in zip(compiled(*operands), function(*operands), strict=True):
-                self.assert_same(actual, expected)
+            self.assert_all_same(compiled(*operands), function(*operands))
         self.assertEqual(counters["stats"]["unique_graphs"], 1)
 
     def test_gradients_are_refused(self) -> None:

@@ -17,6 +17,7 @@ class Case(ranks.Case):
     def setUp(self) -> None:
         self.xs = inputs(TOKENS, HIDDEN)
         self.residual, self.weight = randn(TOKENS, HIDDEN), randn(HIDDEN, seed=1)
+        self.normed = rms_norm(total(self.xs) + self.residual, self.weight)
 
 
 class CustomAllReduce(Case):
@@ -94,7 +95,6 @@ class Fusion(Case):
         self.assert_close(out, rms_norm(self.residual_out, self.weight.float() + 1))
 
     def test_quantising_patterns(self) -> None:
-        expected = rms_norm(total(self.xs) + self.residual, self.weight)
         scale = torch.tensor([16.0], device=device)
         words = torch.zeros(128, 4, dtype=torch.int32, device=device)
         packed = torch.empty_strided((TOKENS, 2), (1, 8), dtype=torch.int32, device=device)
@@ -113,13 +113,13 @@ class Fusion(Case):
                     codes = torch.zeros(TOKENS, HIDDEN, dtype=torch.uint8, device=device)
                     is_fp4 = quant.format == "nvfp4"
                     codes = codes[:, ::2].clone() if is_fp4 else codes.view(torch.float8_e4m3fn)
-                    out = torch.zeros_like(expected)
+                    out = torch.zeros_like(self.normed)
                     result = self.call(
                         pattern, norm_out=out, quant_out=codes, scale_out=scales, **more
                     )
                     self.assertIs(result, codes)
-                    quantised.assert_stands_for(codes, scales, quant, expected)
-                    self.assert_close(out, expected * (pattern == patterns[1]))
+                    quantised.assert_encodes(codes, scales, quant, self.normed)
+                    self.assert_close(out, self.normed * (pattern == patterns[1]))
 
     def packed_outputs(self, group: int) -> dict[str, object]:
         """Full of old bytes. The scales' memory goes on after their last row."""
@@ -138,13 +138,12 @@ class Fusion(Case):
             self.assertEqual(self.memory[-1, TOKENS:].tolist(), [-1] * 3)
 
     def test_any_group_size_that_divides_a_row(self) -> None:
-        expected = rms_norm(total(self.xs) + self.residual, self.weight)
         for pattern, group in itertools.product((8, 9), (2, 16, 256)):
-            outputs, normed = self.packed_outputs(group), torch.zeros_like(expected)
+            outputs, normed = self.packed_outputs(group), torch.zeros_like(self.normed)
             codes = self.call(pattern, norm_out=normed, **outputs)
             quant = Quant("fp8_per_group_ue8m0", "column_major", group)
-            quantised.assert_stands_for(codes, outputs["scale_out"], quant, expected)
-            self.assert_close(normed, expected * (pattern == 9))
+            quantised.assert_encodes(codes, outputs["scale_out"], quant, self.normed)
+            self.assert_close(normed, self.normed * (pattern == 9))
         with self.assertRaisesRegex(ValueError, "block_quant_group_size is 48"):
             self.call(8, **self.packed_outputs(48))
 
@@ -171,10 +170,9 @@ class Fusion(Case):
 
     def test_flat_buffers(self) -> None:
         out, self.residual_out = (self.residual.new_zeros(TOKENS * HIDDEN) for _ in range(2))
-        expected = total(self.xs) + self.residual
         self.residual = self.residual.flatten()
         self.call(Pattern.kARResidualRMSNorm, norm_out=out)
-        self.assert_close(out, rms_norm(expected, self.weight).flatten())
+        self.assert_close(out, self.normed.flatten())
 
     def test_the_class_of_the_workspace(self) -> None:
         self.assertIsInstance(self.workspace, comm.TRTLLMAllReduceFusionWorkspace)
@@ -209,7 +207,7 @@ class Fusion(Case):
         quant = Quant("fp8_static", scale=torch.tensor([0.25], device=device))
         experts |= {"quant_out": codes, "scale_factor": quant.scale}
         self.call(Pattern.kMoEFinalizeARResidualRMSNormFP8Quant, xs[rank], **experts)
-        quantised.assert_stands_for(codes, None, quant, out)
+        quantised.assert_encodes(codes, None, quant, out)
 
     def test_refusals(self) -> None:
         with self.assertRaisesRegex(ValueError, "pattern is 99"):

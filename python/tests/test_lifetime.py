@@ -12,7 +12,7 @@ import allsum
 import ranks
 import torch
 import torch.distributed as dist
-from allsum import _communicator, _deferred_free, flashinfer
+from allsum import _communicator, _deferred_free, _distributed, flashinfer
 from allsum._library import native
 from ranks import inputs, rank, size, total
 
@@ -20,12 +20,17 @@ from ranks import inputs, rank, size, total
 class Case(ranks.Case):
     def setUp(self):
         super().setUp()
-        self.hosts = dist.new_group(backend="gloo")  # whose barrier leaves the GPU alone
-        self.addCleanup(dist.destroy_process_group, self.hosts)
+        self.gloo = dist.new_group(backend="gloo")  # whose barrier leaves the GPU alone
+        self.addCleanup(dist.destroy_process_group, self.gloo)
         self.xs = inputs(4, 64)
 
-    def meet(self):
-        dist.barrier(self.hosts)
+    def barrier(self):
+        dist.barrier(self.gloo)
+
+    def assert_peers_aborted(self):
+        self.barrier()
+        if rank != 0:
+            self.assertRaisesRegex(allsum.Error, "abort", self.comm.check)
 
 
 class Teardown(Case):
@@ -42,7 +47,7 @@ class Teardown(Case):
         if rank == 0:
             comm.all_reduce(self.xs[0])
             ranks.synchronize()
-        self.meet()
+        self.barrier()
         return comm
 
     def test_leaving_the_block_raises_a_failure_that_nothing_has(self):
@@ -64,9 +69,9 @@ class Teardown(Case):
             result = self.comm.all_reduce(self.xs[rank])
             if rank == 0:
                 raise KeyError
-            self.meet()
+            self.barrier()
         if rank == 0:
-            self.meet()
+            self.barrier()
         self.assert_same(result, total(self.xs))
 
     @ranks.needs_gpu
@@ -82,9 +87,7 @@ class Teardown(Case):
                 raise KeyError
             self.assertLess(time.monotonic() - start, 20)
             self.assertTrue(result.isnan().all())
-        self.meet()
-        if rank != 0:
-            self.assertRaisesRegex(allsum.Error, "abort", self.comm.check)
+        self.assert_peers_aborted()
 
     def test_a_forked_child_may_leave_the_block(self):
         shared = self.comm.empty((4, 64), torch.bfloat16).copy_(self.xs[rank])
@@ -100,15 +103,13 @@ class Teardown(Case):
                 finally:
                     os._exit(status)
             self.assertEqual(os.waitpid(child, 0)[1], 0)
-        self.meet()
+        self.barrier()
         self.assert_same(self.comm.all_reduce(shared, options=allsum.ZERO_COPY), total(self.xs))
         self.comm.check()
 
     @ranks.needs_gpu
     def test_a_graph_from_before_gives_nan_and_fails_the_successor(self):
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            result = self.comm.all_reduce(self.xs[rank])
+        graph, result = ranks.capture_sum(self.comm, self.xs[rank])
         graph.replay()
         self.comm.destroy()
         self.assert_same(result, total(self.xs))
@@ -159,9 +160,7 @@ class Threads(Case):
                     self.comm.abort()
                 destroying.result(30)
             self.assertTrue(result.isnan().all())
-        self.meet()
-        if rank != 0:
-            self.assertRaisesRegex(allsum.Error, "abort", self.comm.check)
+        self.assert_peers_aborted()
 
 
 class Memory(Case):
@@ -179,7 +178,7 @@ class Memory(Case):
     def test_a_tensor_keeps_its_memory_after_destroy(self):
         row = self.comm.empty((4, 64), torch.bfloat16).copy_(self.xs[rank])[1]
         self.comm.destroy()
-        self.meet()
+        self.barrier()
         successor = self.init()
         others = [successor.empty((4, 64), torch.bfloat16).zero_() for _ in range(3)]
         self.assert_same(row, self.xs[rank][1])
@@ -201,18 +200,15 @@ class Memory(Case):
             self.assertEqual(self.frees.call_count, 2)
 
     def test_nothing_is_freed_from_within_a_call(self):
-        comm = self.init(self.hosts, name="nodes", node=str(rank))
-        held, swap = [self.comm.empty((8,), torch.float32)], allsum._distributed.all_to_all_rows
+        comm = self.init(self.gloo, name="nodes", node=str(rank))
+        held, send = [self.comm.empty((8,), torch.float32)], _distributed.all_to_all_rows
 
-        def drop_and_swap(*arguments):
+        def drop_first(*arguments):
             ranks.synchronize()
             held.clear()
-            return swap(*arguments)
+            return send(*arguments)
 
-        with (
-            self.pretend_threads(1),
-            mock.patch("allsum._distributed.all_to_all_rows", drop_and_swap),
-        ):
+        with self.pretend_threads(1), mock.patch.object(_distributed, send.__name__, drop_first):
             self.assert_same(comm.all_reduce(self.xs[rank]), total(self.xs))
         self.assertEqual((held, self.frees.call_count), ([], 0))
 
@@ -233,25 +229,25 @@ class Memory(Case):
     def test_a_borrowed_communicator_outlives_its_workspace(self):
         flashinfer.AllReduceFusionWorkspace(self.comm)
         _deferred_free.free_pending()
-        self.assert_same(self.comm.all_reduce(self.xs[rank]), total(self.xs))
+        self.assert_usable()
 
     @ranks.needs_gpu
     def test_dropped_workspaces_give_their_memory_back(self):
         def free_bytes():
             for name in ("first", "second"):  # the second frees what peers still had mapped
-                self.init(self.hosts, name=name).destroy()
-                self.meet()
+                self.init(self.gloo, name=name).destroy()
+                self.barrier()
             return torch.cuda.mem_get_info()[0]
 
         before = free_bytes()
         with mock.patch.dict(os.environ, ALLSUM_WORKSPACE="128M"):
             for _ in range(6):
-                flashinfer.create_allreduce_fusion_workspace(group=self.hosts)
+                flashinfer.create_allreduce_fusion_workspace(group=self.gloo)
         self.assertLess(before - free_bytes(), size * (128 << 20))
 
     @ranks.needs_gpu
     def test_a_finalizer_during_a_capture_leaves_it_valid(self):
-        held = [flashinfer.create_allreduce_fusion_workspace(group=self.hosts)]
+        held = [flashinfer.create_allreduce_fusion_workspace(group=self.gloo)]
         comm = held[0].comm
         held.append(self.comm.empty((4, 64), torch.bfloat16).copy_(self.xs[rank]))
         graph = torch.cuda.CUDAGraph()

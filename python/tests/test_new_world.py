@@ -8,11 +8,6 @@ import torch.distributed as dist
 from ranks import device, rank, size
 
 
-class Sum(torch.nn.Module):
-    def forward(self, x):
-        return graphs.summed(x)
-
-
 class NewWorld(ranks.Case):
     def setUp(self):
         store = dist.distributed_c10d._get_default_store()
@@ -28,7 +23,7 @@ class NewWorld(ranks.Case):
 
     def test_the_pass_takes_no_communicator_of_an_earlier_world(self):
         x = torch.full((4,), rank + 1.0, device=device)
-        program = torch.export.export(Sum(), (x,))
+        program = torch.export.export(graphs.Module(graphs.summed), (x,))
         allsum.rewrite(program)
         self.assertEqual(graphs.names(program.graph), [])
         new = self.init(name="new")

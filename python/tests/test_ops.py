@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import unittest
 
 import allsum
 import quantised
@@ -9,10 +10,10 @@ import ranks
 import torch
 import torch.distributed as dist
 from allsum import Experts, Normed, Quant
+from allsum._library import FLOATS
 from ranks import device, inputs, randn, rank, rms_norm, size, total
 
 ops = torch.ops.allsum
-FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 LAST = size - 1
 
 STRIDED = {
@@ -162,8 +163,7 @@ class Fusions(ranks.Case):
     def setUp(self) -> None:
         super().setUp()
         self.xs, self.residual, self.weight = inputs(5, 256), randn(5, 256), randn(256, seed=1)
-        self.new_residual = total(self.xs) + self.residual
-        self.normed = rms_norm(self.new_residual, self.weight)
+        self.normed = rms_norm(total(self.xs) + self.residual, self.weight)
 
     def test_residual_and_norm(self) -> None:
         for dtype in FLOATS:
@@ -206,7 +206,7 @@ class Fusions(ranks.Case):
                     self.xs[rank], self.residual, self.weight, quant=quant, keep_output=False
                 )
                 self.assertIsNone(result.output)
-                quantised.assert_stands_for(result.codes, result.scales, quant, self.normed)
+                quantised.assert_encodes(result.codes, result.scales, quant, self.normed)
 
     def test_packed_scales_have_zeros_between_their_columns(self) -> None:
         quant = Quant("fp8_per_group_ue8m0", "column_major", 32)
@@ -261,7 +261,11 @@ class Shapes(ranks.Case):
         comm, x, other = self.comm, randn(2, 3, 8), randn(3, 2, 8)
         rows, whole, new = randn(4, 8), randn(4 * size, 8), x.new_empty
         codes, indices = new(2, 3, 8, dtype=torch.uint8), new(2, 3, dtype=torch.int32).zero_()
-        wide, per_token = randn(3, 64), Quant("fp8_per_token")
+        wide, per_group = randn(3, 64), Quant("fp8_per_group", group_size=32)
+
+        def quantise(x, quant, codes, scales):
+            comm.all_reduce_norm(x, quant=quant, out=Normed(None, None, codes, scales.float()))
+
         cases = [
             ("residual", lambda: comm.all_reduce_norm(x, other)),
             ("residual", lambda: comm.all_reduce_norm(rows, randn(8, 4))),
@@ -276,27 +280,12 @@ class Shapes(ranks.Case):
             ("input", lambda: comm.moe_all_reduce(other, Experts(2))),
             ("expert_weights", lambda: comm.moe_all_reduce(x, Experts(2, None, randn(3, 2)))),
             ("shared", lambda: comm.moe_all_reduce(x, Experts(2, shared=randn(8, 3)))),
-            (
-                "codes",
-                lambda: comm.all_reduce_norm(
-                    other, quant=per_token, out=Normed(None, None, codes, new(6).float())
-                ),
-            ),
-            (
-                "scales",
-                lambda: comm.all_reduce_norm(
-                    wide,
-                    quant=Quant("fp8_per_group", group_size=32),
-                    out=Normed(None, None, wide.to(torch.uint8), new(2, 3).float()),
-                ),
-            ),
+            ("codes", lambda: quantise(other, Quant("fp8_per_token"), codes, new(6))),
+            ("scales", lambda: quantise(wide, per_group, wide.to(torch.uint8), new(2, 3))),
         ]
         for index, (name, call) in enumerate(cases):
-            with (
-                self.subTest(index),
-                self.assertRaisesRegex(RuntimeError, f" {name} has the sh"),
-            ):
-                call()
+            with self.subTest(index):
+                self.assertRaisesRegex(RuntimeError, f" {name} has the shape", call)
 
 
 class Registration(ranks.Case):
@@ -314,17 +303,16 @@ class Registration(ranks.Case):
         ]
         for op, args, kwargs in cases:
             with self.subTest(op):
-                functional = getattr(ops, op).default
-                results = functional(*args, **kwargs)
+                results = getattr(ops, op).default(*args, **kwargs)
                 outputs = results if isinstance(results, tuple) else (results,)
-                report = torch.library.opcheck(functional, args, kwargs)
-                self.assertEqual(set(report.values()), {"SUCCESS"})
                 # opcheck cannot compare FP8 arguments.
                 outputs = [t.view(torch.uint8) if t.itemsize == 1 else t for t in outputs]
                 out_args = args if op == "barrier" else (*outputs, *args)
-                report = torch.library.opcheck(getattr(ops, op + "_out").default, out_args, kwargs)
-                self.assertEqual(set(report.values()), {"SUCCESS"})
+                for form, given in ((op, args), (op + "_out", out_args)):
+                    report = torch.library.opcheck(getattr(ops, form).default, given, kwargs)
+                    self.assertEqual(set(report.values()), {"SUCCESS"})
 
+    @unittest.skipUnless(hasattr(torch.jit, "script"), "needs TorchScript")
     def test_torchscript_finds_the_operators(self) -> None:
         def function(x: torch.Tensor, name: str) -> torch.Tensor:
             return torch.ops.allsum.all_reduce(x, name)
@@ -334,12 +322,12 @@ class Registration(ranks.Case):
 
     def test_gradients_are_refused(self) -> None:
         x = randn(4, 8).requires_grad_()
-        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-            self.comm.all_reduce(x).sum().backward()
-        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-            self.comm.all_reduce_norm(randn(4, 8), x).output.sum().backward()
-        with self.assertRaisesRegex(RuntimeError, "allsum has no gradients"):
-            self.comm.all_reduce(x, out=randn(4, 8))
+        for call in (
+            lambda: self.comm.all_reduce(x).sum().backward(),
+            lambda: self.comm.all_reduce_norm(randn(4, 8), x).output.sum().backward(),
+            lambda: self.comm.all_reduce(x, out=randn(4, 8)),
+        ):
+            self.assertRaisesRegex(RuntimeError, "allsum has no gradients", call)
 
     def test_autograd_notices_a_write_to_a_saved_tensor(self) -> None:
         saved = randn(4, 8)
@@ -374,6 +362,7 @@ class Registration(ranks.Case):
             "output has 64 elements": lambda: comm.all_reduce(x, out=x[0]),
             "ranks cannot share": lambda: comm.reduce_scatter(x),
             "size is 17": lambda: ops.all_gather(x, comm.name, 17),
+            "root is 99": lambda: comm.broadcast(x, 99),  # refused by the library
             "which is no rank": lambda: comm.broadcast(x, 1 << 32),
             "more than one transfer": lambda: comm.all_reduce(x, options=allsum.PUSH | allsum.PULL),
             "unknown bits": lambda: comm.all_reduce(x, options=1 << 20),
@@ -393,11 +382,7 @@ class Registration(ranks.Case):
         for message, call in cases.items():
             with self.subTest(message), self.assertRaisesRegex(RuntimeError, message):
                 call()
-        self.assert_same(comm.all_reduce(x), total([x] * size))
-
-    def test_the_librarys_refusals_are_raised(self) -> None:
-        with self.assertRaisesRegex(RuntimeError, "root is 99"):
-            self.comm.broadcast(randn(4), 99)
+        self.assert_usable()
 
     @ranks.needs_gpu
     def test_a_cpu_tensor_is_refused(self) -> None:

@@ -4,7 +4,7 @@ import allsum
 import ranks
 import torch
 import torch.nn.functional as F
-from ranks import inputs, randn, rank, total
+from ranks import capture_sum, inputs, randn, rank, total
 
 LARGE = (512, 4096)  # 4 MiB, which takes several launches
 
@@ -13,12 +13,6 @@ LARGE = (512, 4096)  # 4 MiB, which takes several launches
 class Case(ranks.Case):
     def setUp(self):
         self.comm = self.init(timeout=20)
-
-    def capture(self, x):
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            result = self.comm.all_reduce(x)
-        return graph, result
 
     def assert_sums(self, *pairs):
         ranks.synchronize()
@@ -31,7 +25,7 @@ class UnevenCapture(Case):
     def test_one_rank_replays_and_the_others_call_eagerly(self):
         mine = randn(4, 256)
         if rank == 0:
-            graph, result = self.capture(mine)
+            graph, result = capture_sum(self.comm, mine)
         for seed in range(4):
             xs = inputs(4, 256, seed=seed)
             mine.copy_(xs[rank])
@@ -43,14 +37,14 @@ class UnevenCapture(Case):
 
     def test_ranks_replay_different_graphs_and_never_some(self):
         xs = inputs(4, 256)
-        graph, result = [self.capture(xs[rank]) for _ in range(rank + 1)][-1]
+        graph, result = [capture_sum(self.comm, xs[rank]) for _ in range(rank + 1)][-1]
         for _ in range(3):
             graph.replay()
             self.assert_sums((result, xs), (self.comm.all_reduce(xs[rank]), xs))
 
     def test_a_refusal_on_one_rank_fails_the_next_replay(self):
         x = randn(4, 256)
-        graph, result = self.capture(x)
+        graph, result = capture_sum(self.comm, x)
         if rank == 0:
             self.assertRaises(TypeError, self.comm.all_reduce, x, output=x)
         graph.replay()
@@ -59,7 +53,7 @@ class UnevenCapture(Case):
 
     def test_a_refusal_on_all_ranks_leaves_replays_working(self):
         xs = inputs(4, 256)
-        graph, result = self.capture(xs[rank])
+        graph, result = capture_sum(self.comm, xs[rank])
         self.assertRaises(TypeError, self.comm.all_reduce, xs[rank], output=None)
         graph.replay()
         self.assert_sums((result, xs))
@@ -84,7 +78,8 @@ class Streams(Case):
     def test_replays_beside_each_other_and_an_eager_call(self):
         for shape in ((4, 256), LARGE):
             terms = [inputs(*shape, seed=seed) for seed in range(3)]
-            graphs, results = zip(*(self.capture(xs[rank]) for xs in terms[:2]), strict=True)
+            captures = [capture_sum(self.comm, xs[rank]) for xs in terms[:2]]
+            graphs, results = zip(*captures, strict=True)
             eager, streams = torch.empty_like(results[0]), [torch.cuda.Stream() for _ in terms]
             torch.cuda._sleep(1)  # loads its kernel, which may wait for the device
             ranks.synchronize()

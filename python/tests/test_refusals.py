@@ -1,8 +1,10 @@
 """A call that raises, in whatever layer, is counted exactly once in the order of calls."""
 
 import contextlib
+from functools import partial
 from unittest import mock
 
+import graphs
 import ranks
 import torch
 from allsum import Experts, Normed, Quant, flashinfer
@@ -23,11 +25,6 @@ class Case(ranks.Case):
         with self.assertRaisesRegex(Exception, message):
             call()
         self.assertEqual(comm.calls() - before, 1)
-
-    def assert_usable(self, comm=None):
-        comm, xs = comm or self.comm, inputs(4, 8)
-        self.assert_same(comm.all_reduce(xs[rank]), total(xs))
-        comm.check()
 
     def assert_fails_all_ranks(self, call):
         """`call` takes a weight, which needs gradients where inference mode is forgotten."""
@@ -132,13 +129,9 @@ class Eager(Case):
             self.assertRaises(TypeError, self.comm.barrier, 1)
         self.assertIs(fake.fake_mode, mode)
         self.assertRaises(RuntimeError, ops.all_reduce, fake, self.comm.name, "many")
-
-        class Model(torch.nn.Module):
-            def forward(_, x):
-                return self.comm.all_reduce(x, out=x[0])
-
+        model = graphs.Module(lambda x: self.comm.all_reduce(x, out=x[0]))
         with self.assertRaisesRegex(RuntimeError, "an output has the shape"):
-            torch.export.export(Model(), (randn(4, 8),))
+            torch.export.export(model, (randn(4, 8),))
         self.assertEqual(self.comm.calls(), 0)
 
     def test_a_bad_shape_for_empty_on_one_rank_fails_all(self):
@@ -182,9 +175,9 @@ class FlashInfer(Case):
         self.addCleanup(flashinfer.trtllm_destroy_ipc_workspace_for_all_reduce, keys)
         comm, x = flashinfer._ipc_workspaces[keys[0][0]], randn(4, 8)
         start = (x, x, size, rank, 4, 0, 99, 0, False, 1, torch.tensor(keys[0]))
-        for message, rest in (("strategy_code is 99", [None] * 11), ("missing", [])):
-            call = lambda rest=rest: flashinfer.trtllm_custom_all_reduce(*start, *rest)  # noqa: E731
-            self.assert_one_skip(message, call, comm)
+        call = partial(flashinfer.trtllm_custom_all_reduce, *start)
+        self.assert_one_skip("strategy_code is 99", partial(call, *[None] * 11), comm)
+        self.assert_one_skip("missing", call, comm)
         self.assert_usable(comm)
 
 
@@ -223,7 +216,7 @@ class Compiled(Case):
             "pattern is 99": lambda x: flashinfer.allreduce_fusion(x, workspace, 99),
         }.items():
             compiled = self.compile(call, fullgraph=False, backend="eager")
-            self.assert_one_skip(message, lambda compiled=compiled: compiled(randn(4, 8)))
+            self.assert_one_skip(message, partial(compiled, randn(4, 8)))
         self.assert_usable()
 
     def test_a_rank_outside_inference_mode_fails_all(self):

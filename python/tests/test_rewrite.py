@@ -4,18 +4,9 @@ import allsum
 import graphs
 import ranks
 import torch
-from graphs import summed
+from graphs import Module, summed
 from ranks import rank, rms_norm
 from torch import Tensor
-
-
-class Module(torch.nn.Module):
-    def __init__(self, function: graphs.Function) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, x: Tensor, residual: Tensor, weight: Tensor, scale: Tensor) -> object:
-        return self.function(x, residual, weight, scale)
 
 
 class Rewrite(ranks.Case):
@@ -25,7 +16,7 @@ class Rewrite(ranks.Case):
         """Also checks that the program still computes the function, for another token count."""
         rows = {0: 2 * torch.export.Dim("pairs")}
         program = torch.export.export(
-            Module(function), graphs.operands(4, dtype), dynamic_shapes=(rows, rows, None, None)
+            Module(function), graphs.operands(4, dtype), dynamic_shapes=[(rows, rows, None, None)]
         )
         allsum.rewrite(program, fuse=fuse)
         actual = program.module()(*graphs.operands(6, dtype))

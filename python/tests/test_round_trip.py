@@ -58,8 +58,7 @@ class Released(ranks.Case):
         operands = graphs.operands()[:3]
         expected = graphs.every_operator(comm, *operands)
         self.assertEqual(len(set(graphs.names(program.graph))), 25)
-        for actual, wanted in zip(program.module()(*operands), expected, strict=True):
-            self.assert_same(actual, wanted)
+        self.assert_all_same(program.module()(*operands), expected)
 
 
 class Save(unittest.TestCase):

@@ -8,7 +8,6 @@ import engines
 import ranks
 import sglang.srt.plugins
 import torch
-import torch.distributed as dist
 from allsum_plugins import _sglang_fusion
 from engines import HIDDEN, LIMIT_TOKENS, environment
 from ranks import inputs, randn, rank
@@ -65,11 +64,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         )
         publish(arguments, role="scheduler", ranks=SpawnRanks(world_rank=rank))
         self.enterContext(environment(SGLANG_ENABLE_DETERMINISTIC_INFERENCE=str(batch_invariant)))
-        parallel_state.init_distributed_environment(
-            ranks.size, rank, local_rank=ranks.device.index or 0, backend=dist.get_backend()
-        )
-        self.addCleanup(parallel_state.destroy_model_parallel)
-        self.addCleanup(ranks.synchronize)
+        self.join_world(parallel_state)
         parallel_state.initialize_model_parallel()
         self.group = get_parallel().tp_group
 
@@ -181,10 +176,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         norm = norm_of(cast_x_before_out_mul=True)
         with self.assert_served(1):
             results = self.fuse(norm, 5)
-        for result, expected in zip(
-            results, norm(ranks.total(self.terms), self.residual), strict=True
-        ):
-            self.assert_same(result, expected)
+        self.assert_all_same(results, norm(ranks.total(self.terms), self.residual))
 
     def test_deterministic_inference_keeps_sglangs_norm(self):
         self.start(batch_invariant=True)

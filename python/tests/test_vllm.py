@@ -16,7 +16,6 @@ import allsum
 import engines
 import flashinfer.comm
 import torch
-import torch.distributed as dist
 import vllm.ir.ops
 import vllm.plugins
 from allsum_plugins._routes import routes
@@ -78,15 +77,11 @@ class Plugin(engines.PluginTests, ranks.Case):
             ),
         )
         self.enterContext(set_current_vllm_config(self.config))
-        device = ranks.device.index or 0
-        parallel_state.init_distributed_environment(
-            ranks.size, rank, local_rank=device, backend=dist.get_backend()
-        )
         self.addCleanup(destroy_fi_ar_workspace)
-        self.addCleanup(parallel_state.destroy_model_parallel)
-        self.addCleanup(ranks.synchronize)
+        self.join_world(parallel_state)
         parallel_state.initialize_model_parallel(size, stages)
         self.group = parallel_state.get_tp_group()
+        self.ranges = self.config.compilation_config.get_compile_ranges()
 
     def release_tokens(self):
         """A step's output as it is after its copy to the host, which needs streams."""
@@ -107,7 +102,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         passes.configure(self.config)
         self.addCleanup(torch._dynamo.reset)
         self.enterContext(torch._dynamo.config.patch(specialize_float=True))  # as in vLLM's graphs
-        self.enterContext(pass_context(self.config.compilation_config.get_compile_ranges()[0]))
+        self.enterContext(pass_context(self.ranges[0]))
         self.enterContext(vllm.ir.enable_torch_wrap(True))
         options = {
             "pre_grad_custom_pass": VllmIRInplaceFunctionalizationPass(self.config),
@@ -144,8 +139,7 @@ class Plugin(engines.PluginTests, ranks.Case):
         self.use_a_gpu_that_vllm_does_not_fuse_on()
         self.enterContext(environment(ALLSUM_SERVE_UP_TO=str(2 << 20)))
         self.start()
-        ends = [span.end for span in self.config.compilation_config.get_compile_ranges()]
-        self.assertEqual(ends, [4096, BATCH_TOKENS])
+        self.assertEqual([span.end for span in self.ranges], [4096, BATCH_TOKENS])
         self.check_fused(self.compile(layer), 5)
 
     def test_a_lower_limit_keeps_that_fusion_off(self):
@@ -158,8 +152,7 @@ class Plugin(engines.PluginTests, ranks.Case):
 
     def test_batch_invariance_fuses_every_token_count(self):
         self.start(batch_invariant=True)
-        ends = [span.end for span in self.config.compilation_config.get_compile_ranges()]
-        self.assertEqual(ends, [BATCH_TOKENS])
+        self.assertEqual([span.end for span in self.ranges], [BATCH_TOKENS])
         compiled = self.compile(layer)
         for tokens in (2, 20 * LIMIT_TOKENS):
             self.check_fused(compiled, tokens)
