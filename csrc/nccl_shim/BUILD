@@ -2,14 +2,14 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-# A program also links allsum, and a definition of libraries.h.
+# A program that links this also needs allsum, and a definition of nccl_symbols.h.
 cc_library(
     name = "logic",
     srcs = glob(
         ["*.c"],
         exclude = [
             "graph_launch.c",
-            "libraries.c",
+            "nccl_symbols.c",
         ],
     ),
     hdrs = glob(["*.h"]),
@@ -20,7 +20,7 @@ cc_library(
     alwayslink = True,
 )
 
-# Empty. Linking to it records a need for NCCL, with no NCCL at hand.
+# An empty library with NCCL's soname, so that linking against NCCL needs no copy of it.
 cc_binary(
     name = "empty.so",
     linkopts = ["-Wl,-soname,libnccl.so.2"],
@@ -28,13 +28,13 @@ cc_binary(
     visibility = ["//visibility:private"],
 )
 
-# The first needs NCCL, so that dlsym on its handle finds the calls that it does not define. The
-# second must not, or it would load the system's NCCL in place of the program's own.
+# The first depends on NCCL, so that dlsym on its handle finds the calls that it does not define.
+# The second must not, or it would load the system's NCCL in place of the program's own.
 [cc_binary(
     name = name,
     srcs = [
         "graph_launch.c",
-        "libraries.c",
+        "nccl_symbols.c",
     ],
     additional_linker_inputs = ["exports.map"] + needed,
     linkopts = [

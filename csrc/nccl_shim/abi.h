@@ -1,4 +1,4 @@
-// As much of NCCL's binary interface as the front end touches, so that building it needs no NCCL.
+// As much of NCCL's binary interface as the NCCL shim touches, so that building it needs no NCCL.
 // The tests call it through the real nccl.h.
 #ifndef ALLSUM_NCCL_SHIM_ABI_H
 #define ALLSUM_NCCL_SHIM_ABI_H
@@ -43,7 +43,7 @@ typedef enum { NCCL_SUM, NCCL_PROD, NCCL_MAX, NCCL_MIN, NCCL_AVG, NCCL_OPS } ncc
 
 enum { NCCL_NO_COLOR = -1, NCCL_SHRINK_ABORTS = 1 };
 
-// The calls that the front end stands in for. A `config` is passed on unread.
+// The calls that the NCCL shim intercepts. A `config` is passed on unread.
 nccl_result ncclCommInitRank(nccl_comm *comm, int size, nccl_id id, int rank);
 nccl_result ncclCommInitRankConfig(nccl_comm *comm, int size, nccl_id id, int rank, void *config);
 nccl_result ncclCommInitRankScalable(nccl_comm *comm, int size, int rank, int id_count,
@@ -69,7 +69,7 @@ nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_ty
 nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
                          nccl_comm handle, allsum_stream stream);
 
-// Those that it only makes.
+// The calls that it makes but does not intercept.
 nccl_result ncclCommCount(nccl_comm handle, int *size);
 nccl_result ncclCommUserRank(nccl_comm handle, int *rank);
 nccl_result ncclCommCuDevice(nccl_comm handle, int *device);

@@ -1,9 +1,9 @@
-// The collectives that allsum may serve, and the choice. It rests on the type, the operation and
-// the count, which NCCL requires to be the same on all ranks, and never on a pointer or a stream.
+// The collectives that allsum may serve, and the choice between it and NCCL. That depends only on
+// the type, the operation and the count, which NCCL requires to be the same on all ranks.
 //
 // Those with a root stay with NCCL, where a sender may run ahead; in allsum it would wait.
 #include "csrc/nccl_shim/group.h"
-#include "csrc/nccl_shim/real.h"
+#include "csrc/nccl_shim/real_nccl.h"
 
 typedef struct {
   shim_collective collective;
@@ -50,7 +50,7 @@ static bool suits_allsum(const shim_comm *comm, const request *r) {
 }
 
 static nccl_result submit(shim_comm *comm, const shim_call *call) {
-  return shim_is_in_group() ? shim_defer(comm, call) : shim_launch(comm, call);
+  return shim_is_in_group() ? shim_defer_call(comm, call) : shim_launch(comm, call);
 }
 
 static nccl_result serve(shim_comm *comm, const request *r) {
@@ -63,11 +63,11 @@ static nccl_result serve(shim_comm *comm, const request *r) {
   return submit(comm, &call);
 }
 
-// Returns false if the call is NCCL's.
-static bool take(nccl_comm handle, request r, nccl_result *result) {
-  shim_comm *comm = shim_acquire_settled(handle);
+// Returns false if the call is left to NCCL.
+static bool try_allsum(nccl_comm handle, request r, nccl_result *result) {
+  shim_comm *comm = shim_acquire_initialised(handle);
   if (!comm) return false;
-  *result = comm->refusal;
+  *result = comm->init_error;
   bool is_taken = *result != NCCL_SUCCESS || suits_allsum(comm, &r);
   if (!is_taken) comm->forwarded[r.collective]++;
   if (is_taken && *result == NCCL_SUCCESS) *result = serve(comm, &r);
@@ -76,7 +76,7 @@ static bool take(nccl_comm handle, request r, nccl_result *result) {
 }
 
 // If NCCL did nothing with a call, the peers may still have given theirs to allsum.
-static nccl_result after_nccl(nccl_comm handle, const request *r, nccl_result result) {
+static nccl_result skip_if_not_run(nccl_comm handle, const request *r, nccl_result result) {
   if (r->count > 0 && !shim_is_error(result)) return result;
   shim_comm *comm = shim_acquire(handle);
   if (comm && comm->allsum)
@@ -90,9 +90,9 @@ nccl_result ncclAllReduce(const void *input, void *output, size_t count, nccl_ty
   SHIM_REQUIRE(AllReduce);
   nccl_result result = NCCL_SUCCESS;
   request r = {SHIM_ALL_REDUCE, input, output, count, type, op, stream};
-  if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r,
-                    shim_nccl.AllReduce(input, output, count, type, op, handle, stream));
+  if (try_allsum(handle, r, &result)) return result;
+  return skip_if_not_run(handle, &r,
+                         shim_nccl.AllReduce(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclReduceScatter(const void *input, void *output, size_t count, nccl_type type,
@@ -100,9 +100,9 @@ nccl_result ncclReduceScatter(const void *input, void *output, size_t count, ncc
   SHIM_REQUIRE(ReduceScatter);
   nccl_result result = NCCL_SUCCESS;
   request r = {SHIM_REDUCE_SCATTER, input, output, count, type, op, stream};
-  if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r,
-                    shim_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
+  if (try_allsum(handle, r, &result)) return result;
+  return skip_if_not_run(handle, &r,
+                         shim_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
 }
 
 nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_type type,
@@ -110,8 +110,9 @@ nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_ty
   SHIM_REQUIRE(AllGather);
   nccl_result result = NCCL_SUCCESS;
   request r = {SHIM_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
-  if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r, shim_nccl.AllGather(input, output, count, type, handle, stream));
+  if (try_allsum(handle, r, &result)) return result;
+  return skip_if_not_run(handle, &r,
+                         shim_nccl.AllGather(input, output, count, type, handle, stream));
 }
 
 nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
@@ -119,6 +120,7 @@ nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_typ
   SHIM_REQUIRE(AlltoAll);
   nccl_result result = NCCL_SUCCESS;
   request r = {SHIM_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
-  if (take(handle, r, &result)) return result;
-  return after_nccl(handle, &r, shim_nccl.AlltoAll(input, output, count, type, handle, stream));
+  if (try_allsum(handle, r, &result)) return result;
+  return skip_if_not_run(handle, &r,
+                         shim_nccl.AlltoAll(input, output, count, type, handle, stream));
 }

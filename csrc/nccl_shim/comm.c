@@ -30,9 +30,9 @@ shim_comm *shim_acquire(nccl_comm handle) {
   return comm;
 }
 
-shim_comm *shim_acquire_settled(nccl_comm handle) {
+shim_comm *shim_acquire_initialised(nccl_comm handle) {
   shim_comm *comm = shim_acquire(handle);
-  while (comm && !comm->is_settled) shim_pause();
+  while (comm && !comm->is_initialised) shim_poll_delay();
   return comm;
 }
 
@@ -49,27 +49,19 @@ void shim_release(shim_comm *comm) {
   if (comm) comm->users--;
 }
 
-bool shim_any_comm(bool (*holds)(const shim_comm *comm)) {
+bool shim_any_comm(bool (*matches)(const shim_comm *comm, const void *arg), const void *arg) {
   pthread_mutex_lock(&list_lock);
   const shim_comm *comm = registered;
-  while (comm && !holds(comm)) comm = comm->next;
-  pthread_mutex_unlock(&list_lock);
-  return comm != NULL;
-}
-
-bool shim_is_device_in_use(int device) {
-  pthread_mutex_lock(&list_lock);
-  const shim_comm *comm = registered;
-  while (comm && comm->is_settled && comm->device != device) comm = comm->next;
+  while (comm && !matches(comm, arg)) comm = comm->next;
   pthread_mutex_unlock(&list_lock);
   return comm != NULL;
 }
 
 void shim_log_counters(const shim_comm *comm) {
-  if (!comm->settings.logs || !comm->is_settled) return;
+  if (!comm->settings.logs || !comm->is_initialised) return;
 #define PAIR "%" PRIu64 "/%" PRIu64
 #define COUNTS(collective) (uint64_t)comm->served[collective], (uint64_t)comm->forwarded[collective]
-  shim_say("rank %d of %d: calls by allsum/NCCL: all_reduce " PAIR ", reduce_scatter " PAIR
+  shim_log("rank %d of %d: calls by allsum/NCCL: all_reduce " PAIR ", reduce_scatter " PAIR
            ", all_gather " PAIR ", all_to_all " PAIR,
            comm->rank, comm->size, COUNTS(SHIM_ALL_REDUCE), COUNTS(SHIM_REDUCE_SCATTER),
            COUNTS(SHIM_ALL_GATHER), COUNTS(SHIM_ALL_TO_ALL));
@@ -78,10 +70,10 @@ void shim_log_counters(const shim_comm *comm) {
 }
 
 // Many programs never destroy their communicators. A forked child may find the lock taken for good.
-__attribute__((destructor)) static void log_survivors(void) {
+__attribute__((destructor)) static void log_at_exit(void) {
   if (pthread_mutex_trylock(&list_lock) != 0) return;
   for (const shim_comm *comm = registered; comm; comm = comm->next) shim_log_counters(comm);
   pthread_mutex_unlock(&list_lock);
 }
 
-void shim_pause(void) { nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL); }
+void shim_poll_delay(void) { nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL); }

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "csrc/nccl_shim/comm.h"
-#include "csrc/nccl_shim/libraries.h"
-#include "csrc/nccl_shim/real.h"
+#include "csrc/nccl_shim/nccl_symbols.h"
+#include "csrc/nccl_shim/real_nccl.h"
 #include "csrc/nccl_shim/report.h"
 
 static nccl_result state_of_allsum(const shim_comm *comm) {
@@ -20,17 +20,20 @@ static nccl_result state_of_allsum(const shim_comm *comm) {
 }
 
 static nccl_result state_of(const shim_comm *comm) {
-  if (!comm->is_settled || comm->unborn_children) return NCCL_IN_PROGRESS;
-  return comm->refusal != NCCL_SUCCESS ? comm->refusal : state_of_allsum(comm);
+  if (!comm->is_initialised || comm->pending_splits) return NCCL_IN_PROGRESS;
+  return comm->init_error != NCCL_SUCCESS ? comm->init_error : state_of_allsum(comm);
 }
 
-static bool has_failed(const shim_comm *comm) { return state_of_allsum(comm) != NCCL_SUCCESS; }
+static bool has_failed(const shim_comm *comm, const void *unused) {
+  (void)unused;
+  return state_of_allsum(comm) != NCCL_SUCCESS;
+}
 
-bool shim_has_failed(void) { return shim_any_comm(has_failed); }
+bool shim_has_failed(void) { return shim_any_comm(has_failed, NULL); }
 
 nccl_result ncclCommGetAsyncError(nccl_comm handle, nccl_result *state) {
   SHIM_REQUIRE(CommGetAsyncError);
-  // NCCL opens most of its calls with this one, and would refuse them on allsum's account.
+  // NCCL calls this itself before most of its work, and must not see allsum's errors.
   if (shim_is_nccl_code(__builtin_return_address(0))) {
     return shim_nccl.CommGetAsyncError(handle, state);
   }

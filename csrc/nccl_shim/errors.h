@@ -6,7 +6,7 @@
 
 #include "allsum.h"
 
-// Whether allsum has failed on a communicator that the program has yet to end. Prints why.
+// Whether allsum has failed on a communicator that the program has yet to destroy. Prints why.
 bool shim_has_failed(void);
 
 #endif  // ALLSUM_NCCL_SHIM_ERRORS_H

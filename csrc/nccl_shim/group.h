@@ -6,6 +6,6 @@
 
 bool shim_is_in_group(void);
 
-nccl_result shim_defer(const shim_comm *comm, const shim_call *call);
+nccl_result shim_defer_call(const shim_comm *comm, const shim_call *call);
 
 #endif  // ALLSUM_NCCL_SHIM_GROUP_H

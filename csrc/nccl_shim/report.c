@@ -8,7 +8,7 @@
 static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
 static char latest_failure[SHIM_TEXT_BYTES];
 
-void shim_say(const char *format, ...) {
+void shim_log(const char *format, ...) {
   char line[SHIM_TEXT_BYTES];
   va_list arguments;
   va_start(arguments, format);
@@ -28,7 +28,7 @@ nccl_result shim_fail(nccl_result result, const char *format, ...) {
   (void)vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   pthread_mutex_lock(&failure_lock);
-  if (strcmp(text, latest_failure) != 0) shim_say("%s", text);
+  if (strcmp(text, latest_failure) != 0) shim_log("%s", text);
   memcpy(latest_failure, text, sizeof text);
   pthread_mutex_unlock(&failure_lock);
   return result;

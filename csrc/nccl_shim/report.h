@@ -1,4 +1,4 @@
-// What the front end tells the user. A program that was written for NCCL has no other way to ask.
+// What the NCCL shim tells the user. A program that was written for NCCL has no other way to ask.
 #ifndef ALLSUM_NCCL_SHIM_REPORT_H
 #define ALLSUM_NCCL_SHIM_REPORT_H
 
@@ -7,9 +7,9 @@
 enum { SHIM_TEXT_BYTES = 1024 };
 
 // Prints one line to stderr.
-__attribute__((format(printf, 1, 2))) void shim_say(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void shim_log(const char *format, ...);
 
-// Says why, keeps the text for ncclGetLastError, and returns `result`.
+// Prints the text, keeps it for ncclGetLastError, and returns `result`.
 __attribute__((format(printf, 2, 3))) nccl_result shim_fail(nccl_result result, const char *format,
                                                             ...);
 

@@ -1,4 +1,4 @@
-// The front end's environment variables.
+// The NCCL shim's environment variables.
 #ifndef ALLSUM_NCCL_SHIM_SETTINGS_H
 #define ALLSUM_NCCL_SHIM_SETTINGS_H
 

@@ -40,7 +40,7 @@ cc_test(
     ],
 )
 
-# The front end comes before NCCL, as under LD_PRELOAD.
+# The NCCL shim comes before NCCL, as under LD_PRELOAD.
 cc_binary(
     name = "gpu_suite",
     srcs = [

@@ -98,7 +98,7 @@ NCCL_TEST(choice, no_memory_on_one_rank_leaves_all_to_nccl, 3) {
 NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
   double start = job_seconds();
   if (self->rank < 2) {
-    expect_nccl_alone(self, "not all ranks have the front end");
+    expect_nccl_alone(self, "not all ranks have the NCCL shim");
   } else {
     ncclComm_t comm = NULL;
     NCCL(pncclCommInitRank(&comm, self->size, shared_id(self), self->rank));

@@ -1,4 +1,4 @@
-// What the front end's tests share. They call it as any program calls NCCL, through nccl.h.
+// What the NCCL shim's tests share. They call it as any program calls NCCL, through nccl.h.
 #ifndef ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
 #define ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
 
@@ -36,7 +36,7 @@ ncclResult_t final_state(ncclComm_t comm);
 // Polls until the stream has finished. One that takes too long is aborted, and fails the test.
 void finish(ncclComm_t comm, CUstream stream);
 
-// ---- The front end's log ------------------------------------------------------------------------
+// ---- The NCCL shim's log ------------------------------------------------------------------------
 
 // Everything that this rank writes to stderr between the two.
 void start_listening(void);

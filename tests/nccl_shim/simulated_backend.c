@@ -1,7 +1,7 @@
-// The front end's seam on the simulator: the stand-in NCCL.
+// The NCCL shim's seam on the simulator: the stand-in NCCL.
 #include <stdlib.h>
 
-#include "csrc/nccl_shim/libraries.h"
+#include "csrc/nccl_shim/nccl_symbols.h"
 #include "tests/nccl_shim/fixture.h"
 #include "tests/nccl_shim/stand_in.h"
 

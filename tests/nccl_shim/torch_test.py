@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The front end under PyTorch and its watchdog, with two ranks on real GPUs.
+"""The NCCL shim under PyTorch and its watchdog, with two ranks on real GPUs.
 
 Usage: torch_test.py PATH/liballsum_nccl_preload.so
 """

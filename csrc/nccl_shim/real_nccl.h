@@ -1,6 +1,6 @@
-// The application's own NCCL.
-#ifndef ALLSUM_NCCL_SHIM_REAL_H
-#define ALLSUM_NCCL_SHIM_REAL_H
+// The program's own NCCL, to which the shim forwards.
+#ifndef ALLSUM_NCCL_SHIM_REAL_NCCL_H
+#define ALLSUM_NCCL_SHIM_REAL_NCCL_H
 
 #include <stdbool.h>
 
@@ -44,7 +44,7 @@ nccl_result shim_poll_nccl(nccl_comm handle, nccl_result *state);
 
 nccl_result shim_report_missing(const char *call);
 
-// Opens each entry point.
+// The first statement of each intercepted call.
 #define SHIM_REQUIRE(name) \
   if (!shim_find_nccl() || !shim_nccl.name) return shim_report_missing("nccl" #name)
 
@@ -52,4 +52,4 @@ static inline bool shim_is_error(nccl_result result) {
   return result != NCCL_SUCCESS && result != NCCL_IN_PROGRESS;
 }
 
-#endif  // ALLSUM_NCCL_SHIM_REAL_H
+#endif  // ALLSUM_NCCL_SHIM_REAL_NCCL_H

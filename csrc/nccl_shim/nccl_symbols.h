@@ -1,6 +1,6 @@
-// Finds NCCL in the process. This is the seam that the tests replace.
-#ifndef ALLSUM_NCCL_SHIM_LIBRARIES_H
-#define ALLSUM_NCCL_SHIM_LIBRARIES_H
+// Finds NCCL in the process. The tests replace this with a fake.
+#ifndef ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H
+#define ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H
 
 #include <stdbool.h>
 
@@ -10,4 +10,4 @@ void *shim_nccl_symbol(const char *name);
 // Whether `address` is in the code of the NCCL that shim_nccl_symbol has found.
 bool shim_is_nccl_code(const void *address);
 
-#endif  // ALLSUM_NCCL_SHIM_LIBRARIES_H
+#endif  // ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H

@@ -1,4 +1,4 @@
-#include "csrc/nccl_shim/libraries.h"
+#include "csrc/nccl_shim/nccl_symbols.h"
 
 #include <dlfcn.h>
 #include <link.h>

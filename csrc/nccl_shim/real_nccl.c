@@ -1,9 +1,9 @@
-#include "csrc/nccl_shim/real.h"
+#include "csrc/nccl_shim/real_nccl.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "csrc/nccl_shim/libraries.h"
+#include "csrc/nccl_shim/nccl_symbols.h"
 #include "csrc/nccl_shim/report.h"
 
 shim_nccl_calls shim_nccl;
@@ -11,7 +11,7 @@ shim_nccl_calls shim_nccl;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_found;
 
-// NCCL gives each call a second name for profilers, which nothing stands in for.
+// NCCL gives each call a second name for profilers, which the shim does not intercept.
 static void fill_table(void) {
 #define FILL(name) shim_nccl.name = (__typeof__(shim_nccl.name))shim_nccl_symbol("pnccl" #name);
   SHIM_NCCL_CALLS(FILL)
@@ -38,7 +38,7 @@ nccl_result shim_poll_nccl(nccl_comm handle, nccl_result *state) {
 nccl_result shim_report_missing(const char *call) {
   if (is_found) return shim_fail(NCCL_INVALID_USAGE, "this NCCL is too old to have %s", call);
   return shim_fail(NCCL_SYSTEM_ERROR,
-                   "%s was called, but the program has loaded no libnccl.so.2; to stand in for "
+                   "%s was called, but the program has loaded no libnccl.so.2; to replace "
                    "that file, name liballsum_nccl.so, not liballsum_nccl_preload.so",
                    call);
 }

@@ -1,0 +1,20 @@
+// A pending init follows a new communicator from just before NCCL's init until the end of allsum's.
+//
+// Each gets a thread, since NCCL's init may be non-blocking, and since one thread of the program
+// may be making several ranks that wait for each other.
+#ifndef ALLSUM_NCCL_SHIM_PENDING_INIT_H
+#define ALLSUM_NCCL_SHIM_PENDING_INIT_H
+
+#include "csrc/nccl_shim/comm.h"
+
+// Call before NCCL's call, which is to write its handle to the place that this returns. `key` is
+// the same on all ranks of the new communicator. `parent` may be NULL.
+nccl_comm *shim_prepare_init(uint64_t key, shim_comm *parent, nccl_comm *destination);
+
+// Call after NCCL's call. Returns its `result`.
+nccl_result shim_record_inits(nccl_result result);
+
+// Call once NCCL has started the inits, which in a group is at its end. Blocks if NCCL did.
+nccl_result shim_start_inits(nccl_result result);
+
+#endif  // ALLSUM_NCCL_SHIM_PENDING_INIT_H
