@@ -11,7 +11,7 @@ const char *__tsan_default_options(void);
 // That check would map megabytes for each of thousands of fibers.
 const char *__asan_default_options(void) { return "detect_stack_use_after_return=0"; }
 
-// An engine is alive at every exit, and by default that costs a second.
+// A GPU worker is alive at every exit, and by default that costs a second.
 const char *__tsan_default_options(void) { return "atexit_sleep_ms=0"; }
 // NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
 

@@ -13,6 +13,7 @@ enum { LINE_BYTES = 512 };
 sim_world_state *sim_world;
 uint64_t *sim_launch_counts;
 int sim_process;
+sim_resources sim_resource_counts;
 
 static sim_machine described;
 
@@ -77,7 +78,7 @@ uint32_t sim_random(uint32_t bound) {
   return (uint32_t)((bits >> 32) * bound >> 32);
 }
 
-void sim_say(const char *format, ...) {
+void sim_log(const char *format, ...) {
   char line[LINE_BYTES];
   va_list arguments;
   va_start(arguments, format);
@@ -94,7 +95,7 @@ void sim_fault(const char *format, ...) {
   va_start(arguments, format);
   (void)vsnprintf(line, sizeof line, format, arguments);
   va_end(arguments);
-  sim_say("fault in process %d: %s", sim_process, line);
+  sim_log("fault in process %d: %s", sim_process, line);
   sim_world->faulted = true;
   (void)fflush(NULL);
   (void)raise(SIGKILL);  // an exit would run the sanitizers' checks in mid-call
@@ -104,6 +105,8 @@ void sim_fault(const char *format, ...) {
 sim_traffic sim_link_traffic(int gpu, int owner) { return sim_world->traffic[gpu][owner]; }
 
 void sim_reset_traffic(void) { memset(sim_world->traffic, 0, sizeof sim_world->traffic); }
+
+sim_resources sim_live_resources(void) { return sim_resource_counts; }
 
 uint64_t sim_seed(void) { return sim_world->machine.seed; }
 

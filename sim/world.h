@@ -1,4 +1,4 @@
-// What the processes of a run share: the machine, the clock and the source of all chance.
+// What the processes of a run share: the machine, the clock and the random number generator.
 // Only one thread is ever in the simulator (scheduler.h), so none of its state has a lock.
 #ifndef ALLSUM_SIM_WORLD_H
 #define ALLSUM_SIM_WORLD_H
@@ -27,7 +27,7 @@ typedef struct {
   uint64_t progress_at;  // the time of the latest
   bool overdue;          // deadlocked, or past the deadline
   bool faulted;
-  uint64_t news[SIM_MAX_PROCESSES];  // counts changes to memory that the process's kernels poll
+  uint64_t polled_changes[SIM_MAX_PROCESSES];  // of memory that the process's kernels poll
   sim_residents residents[SIM_MAX_GPUS][SIM_MAX_PROCESSES];
   bool wants_room[SIM_MAX_PROCESSES];  // it has blocks that do not fit yet
   sim_traffic traffic[SIM_MAX_GPUS][SIM_HOST + 1];
@@ -35,8 +35,9 @@ typedef struct {
 } sim_world_state;
 
 extern sim_world_state *sim_world;
-extern uint64_t *sim_launch_counts;  // by kernel; outlives the runs
-extern int sim_process;              // the index of this process
+extern uint64_t *sim_launch_counts;        // by kernel; outlives the runs
+extern int sim_process;                    // the index of this process
+extern sim_resources sim_resource_counts;  // of this process
 
 void sim_world_begin(int deadline_s);
 
@@ -60,7 +61,7 @@ static inline void sim_note_progress(void) {
 }
 
 // Prints a line, and adds it to sim_report.
-__attribute__((format(printf, 1, 2))) void sim_say(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void sim_log(const char *format, ...);
 
 // Ends the run because this process broke a rule.
 __attribute__((format(printf, 1, 2))) _Noreturn void sim_fault(const char *format, ...);

@@ -1,4 +1,4 @@
-# The library itself is not among them.
+# The packages that may depend on support/. The library itself is not among them.
 package_group(
     name = "users",
     packages = [

@@ -17,8 +17,8 @@ struct sim_capture {
 
 static sim_capture *all_captures;
 
-// Its address also tells threads apart.
-static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+// Its address tells threads apart.
+static _Thread_local char this_thread;
 
 // ---- Work ---------------------------------------------------------------------------------------
 
@@ -29,7 +29,7 @@ CUresult sim_capture_op(CUstream stream, sim_op *op, CUevent event) {
   }
   sim_nodes *ends = &stream->dependencies;
   CUgraphNode node = sim_add_node(stream->capture->graph, op, ends->at, ends->count);
-  node->viewer = stream->viewer;
+  node->view = stream->view;
   node->event = event;
   node->captured = true;
   sim_nodes_clear(ends);
@@ -69,15 +69,15 @@ CUresult sim_forbid_in_capture(CUstream stream) {
 CUresult sim_forbid_in_captures_of(CUcontext context) {
   CUresult result = CUDA_SUCCESS;
   for (CUstream stream = sim_first_stream(); stream; stream = stream->next) {
-    if (stream->capture && stream->viewer == &context->viewer) result = invalidate(stream->capture);
+    if (stream->capture && stream->view == &context->view) result = invalidate(stream->capture);
   }
   return result;
 }
 
 static bool restricts_this_thread(const sim_capture *capture) {
-  if (!capture->origin || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
-  if (capture->thread == &thread_mode) return capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
-  return capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == capture->mode;
+  if (!capture->origin) return false;
+  if (capture->thread == &this_thread) return capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  return capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 }
 
 CUresult sim_forbid_unless_relaxed(void) {
@@ -86,15 +86,6 @@ CUresult sim_forbid_unless_relaxed(void) {
     if (restricts_this_thread(capture)) result = invalidate(capture);
   }
   return result;
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  SIM_CALL();
-  SIM_REQUIRE(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED, INVALID_VALUE);
-  CUstreamCaptureMode previous = thread_mode;
-  thread_mode = *mode;
-  *mode = previous;
-  return CUDA_SUCCESS;
 }
 
 // ---- Beginning and end --------------------------------------------------------------------------
@@ -110,7 +101,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
                            .origin = stream,
                            .graph = sim_new(sizeof *capture->graph),
                            .mode = mode,
-                           .thread = &thread_mode};
+                           .thread = &this_thread};
   all_captures = stream->capture = capture;
   return CUDA_SUCCESS;
 }
@@ -135,7 +126,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   }
   if (result == CUDA_SUCCESS) {
     *graph = capture->graph;
-    sim_held.graphs++;
+    sim_resource_counts.graphs++;
   } else {
     *graph = NULL;
     sim_clear_graph(capture->graph);

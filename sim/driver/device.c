@@ -21,7 +21,7 @@ bool sim_can_access_peer(int gpu, int peer) {
 
 static bool exists(CUdevice device) { return device >= 0 && device < device_count; }
 
-static int gpu_of(CUdevice device) { return contexts[device].viewer.gpu; }
+static int gpu_of(CUdevice device) { return contexts[device].view.gpu; }
 
 // ---- Devices ------------------------------------------------------------------------------------
 
@@ -34,7 +34,7 @@ static long named_gpu(const char *entry) {
 }
 
 static void add_device(int gpu) {
-  contexts[device_count] = (struct CUctx_st){.viewer = {.gpu = gpu}, .device = device_count};
+  contexts[device_count] = (struct CUctx_st){.view = {.gpu = gpu}, .device = device_count};
   device_count++;
 }
 
@@ -154,21 +154,21 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
   SIM_CALL();
   SIM_REQUIRE(exists(device), INVALID_DEVICE);
   CUcontext context = *result = &contexts[device];
-  if (!context->legacy) context->legacy = sim_new_stream(&context->viewer);
+  if (!context->legacy) context->legacy = sim_new_stream(&context->view);
   context->retains++;
-  sim_held.contexts++;
+  sim_resource_counts.contexts++;
   return CUDA_SUCCESS;
 }
 
 static void disable_peer_access(CUcontext context) {
-  context->viewer.peers = 0;
+  context->view.peers = 0;
   for (CUcontext other = contexts; other < contexts + device_count; other++) {
-    other->viewer.peers &= (uint16_t)~(1U << context->viewer.gpu);
+    other->view.peers &= (uint16_t)~(1U << context->view.gpu);
   }
 }
 
 static void deactivate(CUcontext context) {
-  sim_wait_for_gpu(&context->viewer, "cuDevicePrimaryCtxRelease");
+  sim_wait_for_gpu(&context->view, "cuDevicePrimaryCtxRelease");
   if (context->retains) return;  // another thread retained it meanwhile
   sim_release_memory_of(context);
   disable_peer_access(context);
@@ -178,7 +178,7 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
   SIM_CALL();
   SIM_REQUIRE(exists(device), INVALID_DEVICE);
   CUcontext context = &contexts[device];
-  sim_wait_for_gpu(&context->viewer, "cuDevicePrimaryCtxReset");
+  sim_wait_for_gpu(&context->view, "cuDevicePrimaryCtxReset");
   sim_reset_memory_of(context);
   sim_destroy_streams_and_events_of(context);
   sim_destroy_functions_of(context);
@@ -190,7 +190,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   SIM_CALL();
   SIM_REQUIRE(exists(device), INVALID_DEVICE);
   SIM_REQUIRE(contexts[device].retains, INVALID_CONTEXT);
-  sim_held.contexts--;
+  sim_resource_counts.contexts--;
   if (--contexts[device].retains == 0) deactivate(&contexts[device]);
   return CUDA_SUCCESS;
 }
@@ -235,14 +235,14 @@ CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource, CUdevRe
   SIM_REQUIRE(context, INVALID_CONTEXT);
   SIM_REQUIRE(type == CU_DEV_RESOURCE_TYPE_SM, INVALID_VALUE);
   *resource = (CUdevResource){.type = type};
-  resource->sm.smCount = (unsigned)sim_world->machine.sms_of_gpu[context->viewer.gpu];
+  resource->sm.smCount = (unsigned)sim_world->machine.sms_of_gpu[context->view.gpu];
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSynchronize(void) {
   SIM_CALL_IN_CONTEXT();
   SIM_TRY(sim_forbid_in_captures_of(context));
-  sim_wait_for_gpu(&context->viewer, "cuCtxSynchronize");
+  sim_wait_for_gpu(&context->view, "cuCtxSynchronize");
   return CUDA_SUCCESS;
 }
 
@@ -250,9 +250,9 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
   SIM_REQUIRE(peer && peer->retains, INVALID_CONTEXT);
   SIM_REQUIRE(flags == 0, INVALID_VALUE);
-  sim_viewer *viewer = &context->viewer;
-  SIM_REQUIRE(sim_can_access_peer(viewer->gpu, peer->viewer.gpu), PEER_ACCESS_UNSUPPORTED);
-  SIM_REQUIRE(!(viewer->peers >> peer->viewer.gpu & 1), PEER_ACCESS_ALREADY_ENABLED);
-  viewer->peers |= (uint16_t)(1U << peer->viewer.gpu);
+  sim_gpu_view *view = &context->view;
+  SIM_REQUIRE(sim_can_access_peer(view->gpu, peer->view.gpu), PEER_ACCESS_UNSUPPORTED);
+  SIM_REQUIRE(!(view->peers >> peer->view.gpu & 1), PEER_ACCESS_ALREADY_ENABLED);
+  view->peers |= (uint16_t)(1U << peer->view.gpu);
   return CUDA_SUCCESS;
 }

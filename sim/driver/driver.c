@@ -1,4 +1,4 @@
-// The host seam, and the faults that tests inject there.
+// The table through which the library finds the driver, and the faults that tests inject in calls.
 #include "sim/driver/driver.h"
 
 #include <string.h>
@@ -10,12 +10,10 @@ typedef struct {
   const char *name;
   int calls_left;
   double seconds;
-} trap;
-
-sim_resources sim_held;
+} injection;
 
 static int calls;
-static trap failure, delay;
+static injection failure, delay;
 
 void *allsum_driver_symbol(const char *name, int version) {
 #define ENTRY(call, since) {"cu" #call, (void *)(PFN_cu##call##_v##since){cu##call}},
@@ -24,22 +22,20 @@ void *allsum_driver_symbol(const char *name, int version) {
     void *function;
   } table[] = {GPU_DRIVER_CALLS(ENTRY)};
 #undef ENTRY
-  if (!sim_is_actor() || version > sim_world->machine.driver_version) return NULL;
+  if (!sim_is_simulated_thread() || version > sim_world->machine.driver_version) return NULL;
   for (size_t i = 0; i < sizeof table / sizeof *table; i++) {
     if (!strcmp(table[i].name, name)) return table[i].function;
   }
   return NULL;
 }
 
-void sim_fail_call(const char *name, int nth) { failure = (trap){name, nth, 0}; }
+void sim_fail_call(const char *name, int nth) { failure = (injection){name, nth, 0}; }
 
 void sim_delay_call(const char *name, int nth, double seconds) {
-  delay = (trap){name, nth, seconds};
+  delay = (injection){name, nth, seconds};
 }
 
 int sim_driver_calls(void) { return calls; }
-
-sim_resources sim_live_resources(void) { return sim_held; }
 
 // `function` may end in a version, as cuMemAlloc_v2 does.
 static bool is_named(const char *function, const char *name) {
@@ -47,7 +43,7 @@ static bool is_named(const char *function, const char *name) {
   return !strncmp(function, name, length) && !name[length];
 }
 
-static bool springs(trap *armed, const char *function) {
+static bool fires(injection *armed, const char *function) {
   if (armed->calls_left <= 0 || (armed->name && !is_named(function, armed->name))) return false;
   return --armed->calls_left == 0;
 }
@@ -55,10 +51,10 @@ static bool springs(trap *armed, const char *function) {
 CUresult sim_enter_call(const char *name) {
   sim_begin_call();
   calls++;
-  bool fails = springs(&failure, name);
-  if (springs(&delay, name)) sim_spend((uint64_t)(delay.seconds * (double)SIM_SECOND));
+  bool fails = fires(&failure, name);
+  if (fires(&delay, name)) sim_yield_for((uint64_t)(delay.seconds * (double)SIM_SECOND));
   if (!is_named(name, "cuStreamQuery")) {  // which is a poll
-    if (sim_one_in(8)) sim_spend(sim_random(8 * SIM_MICROSECOND));
+    if (sim_one_in(8)) sim_yield_for(sim_random(8 * SIM_MICROSECOND));
     sim_note_progress();
   }
   return fails ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;

@@ -7,7 +7,7 @@
 #include "sim/stream/queue.h"
 
 struct CUctx_st {
-  sim_viewer viewer;
+  sim_gpu_view view;
   CUdevice device;
   int retains;
   CUstream legacy;
@@ -15,15 +15,13 @@ struct CUctx_st {
 
 struct CUevent_st {
   CUevent next;
-  const sim_viewer *viewer;
+  const sim_gpu_view *view;
   bool destroyed;
-  sim_mark mark;
+  sim_position position;
   sim_capture *capture;  // if its latest record was captured
   sim_nodes nodes;       // and then the nodes that it stands for
   uint64_t time;
 };
-
-extern sim_resources sim_held;
 
 #define SIM_REQUIRE(condition, error) \
   if (!(condition)) return CUDA_ERROR_##error
@@ -34,7 +32,7 @@ extern sim_resources sim_held;
     if (outcome != CUDA_SUCCESS) return outcome; \
   } while (0)
 
-// Opens every call: counts it, lets other threads run, and fails it if a test asked for that.
+// Starts every call: counts it, lets other threads run, and fails it if a test asked for that.
 #define SIM_CALL()                                                                    \
   __attribute__((cleanup(sim_leave_call))) CUresult entry = sim_enter_call(__func__); \
   SIM_TRY(entry)
@@ -48,23 +46,23 @@ extern sim_resources sim_held;
 CUresult sim_enter_call(const char *name);
 void sim_leave_call(const CUresult *entry);
 
-// driver_device.c
+// device.c
 CUcontext sim_current_context(void);
 bool sim_can_access_peer(int gpu, int peer);
 
-// driver_memory.c
+// memory.c
 void sim_release_memory_of(CUcontext context);
 void sim_reset_memory_of(CUcontext context);
 
-// driver_kernel.c
+// kernel.c
 void sim_destroy_functions_of(CUcontext context);
 
-// driver_stream.c
+// stream.c
 CUresult sim_resolve_stream(CUstream *stream);  // turns the special handles into a stream
 CUresult sim_check_event(CUevent event);
 void sim_destroy_streams_and_events_of(CUcontext context);
 
-// driver_capture.c
+// capture.c
 CUresult sim_submit(CUstream stream, const sim_op *op, const void *payload, size_t bytes);
 CUresult sim_capture_op(CUstream stream, sim_op *op, CUevent event);  // takes over `op`
 CUresult sim_join_capture(CUstream stream, sim_capture *capture, const sim_nodes *nodes);
@@ -74,7 +72,7 @@ CUresult sim_forbid_in_capture(CUstream stream);
 CUresult sim_forbid_in_captures_of(CUcontext context);
 CUresult sim_forbid_unless_relaxed(void);
 
-// driver_graph.c
+// graph.c
 CUresult sim_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count);
 
 #endif  // ALLSUM_SIM_DRIVER_DRIVER_H

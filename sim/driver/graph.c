@@ -1,4 +1,4 @@
-// Editing, instantiating and launching graphs.
+// Editing, instantiating and launching graphs, and their user objects.
 #include <stdlib.h>
 
 #include "sim/driver/driver.h"
@@ -6,6 +6,7 @@
 #include "sim/stream/replay.h"
 
 static CUgraphExec all_executables;
+static CUuserObject all_objects;
 
 // ---- Editing ------------------------------------------------------------------------------------
 
@@ -22,7 +23,7 @@ static CUresult add_event_node(CUgraphNode *node, CUgraph graph, const CUgraphNo
   SIM_TRY(sim_check_nodes(graph, after, count));
   SIM_TRY(sim_check_event(event));
   sim_op op = {.kind = kind};
-  if (kind == SIM_OP_STAMP) op.stamp = &event->time;
+  if (kind == SIM_OP_RECORD) op.timestamp = &event->time;
   *node = sim_add_node(graph, sim_new_op(&op, NULL, 0), after, count);
   (*node)->event = event;
   return CUDA_SUCCESS;
@@ -37,7 +38,7 @@ CUresult cuGraphAddEventWaitNode(CUgraphNode *node, CUgraph graph, const CUgraph
 CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                                    size_t count, CUevent event) {
   SIM_CALL();
-  return add_event_node(node, graph, after, count, event, SIM_OP_STAMP);
+  return add_event_node(node, graph, after, count, event, SIM_OP_RECORD);
 }
 
 static CUresult check_edges(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
@@ -81,7 +82,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
   SIM_REQUIRE(graph, INVALID_VALUE);
   sim_clear_graph(graph);
   free(graph);
-  sim_held.graphs--;
+  sim_resource_counts.graphs--;
   return CUDA_SUCCESS;
 }
 
@@ -94,7 +95,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph graph, unsigne
   sim_copy_graph(&executable->graph, graph);
   executable->next = all_executables;
   *result = all_executables = executable;
-  sim_held.graphs++;
+  sim_resource_counts.graphs++;
   return CUDA_SUCCESS;
 }
 
@@ -109,18 +110,18 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   SIM_TRY(check_executable(executable));
   executable->destroyed = true;
   sim_clear_if_unused(executable);
-  sim_held.graphs--;
+  sim_resource_counts.graphs--;
   return CUDA_SUCCESS;
 }
 
 // A wait node waits for its event's latest record at the time of the launch.
 static sim_op *new_launch(CUgraphExec executable) {
   const sim_nodes *nodes = &executable->graph.nodes;
-  sim_mark *awaited = sim_new((nodes->count + 1) * sizeof *awaited);
+  sim_position *awaited = sim_new((nodes->count + 1) * sizeof *awaited);
   size_t waits = 0;
   for (size_t i = 0; i < nodes->count; i++) {
     CUgraphNode node = nodes->at[i];
-    if (node->event && node->op->kind == SIM_OP_WAIT) awaited[waits++] = node->event->mark;
+    if (node->event && node->op->kind == SIM_OP_WAIT) awaited[waits++] = node->event->position;
   }
   sim_op op = {.kind = SIM_OP_GRAPH, .graph = {executable, executable->latest_launch}};
   sim_op *launch = sim_new_op(&op, awaited, waits * sizeof *awaited);
@@ -132,10 +133,10 @@ static sim_op *new_launch(CUgraphExec executable) {
 static void record_events(const sim_nodes *nodes) {
   for (size_t i = 0; i < nodes->count; i++) {
     CUgraphNode node = nodes->at[i];
-    if (!node->event || node->op->kind != SIM_OP_STAMP) continue;
+    if (!node->event || node->op->kind != SIM_OP_RECORD) continue;
     if (!node->records) node->records = sim_new_stream(NULL);
     node->records->enqueued++;
-    node->event->mark = sim_end_of(node->records);
+    node->event->position = sim_end_of(node->records);
     node->event->capture = NULL;
   }
 }
@@ -161,10 +162,48 @@ sim_graph_counts sim_count_graph(CUgraphExec executable) {
   const struct CUgraph_st *graph = &executable->graph;
   sim_graph_counts counts = {.kernels = count_nodes(graph, SIM_OP_KERNEL),
                              .event_waits = count_nodes(graph, SIM_OP_WAIT),
-                             .event_records = count_nodes(graph, SIM_OP_STAMP)};
+                             .event_records = count_nodes(graph, SIM_OP_RECORD)};
   for (size_t i = 0; i < graph->nodes.count; i++) {
     counts.plain_edges += (int)graph->nodes.at[i]->successors.count;
     counts.pdl_edges += (int)graph->nodes.at[i]->pdl_successors.count;
   }
   return counts;
+}
+
+// ---- User objects -------------------------------------------------------------------------------
+
+static void take_from_caller(CUuserObject object, unsigned count) {
+  if (count > object->held_by_caller) sim_fault("gives up a user object that it does not hold");
+  object->held_by_caller -= count;
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *argument, CUhostFn destroy, unsigned count,
+                            unsigned flags) {
+  SIM_CALL();
+  SIM_REQUIRE(destroy && count && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, INVALID_VALUE);
+  *object = sim_new(sizeof **object);
+  **object = (struct CUuserObject_st){all_objects, destroy, argument, .held_by_caller = count};
+  all_objects = *object;
+  sim_resource_counts.user_objects++;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count) {
+  SIM_CALL();
+  SIM_REQUIRE(object && count, INVALID_VALUE);
+  take_from_caller(object, count);
+  sim_destroy_if_unused(object);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  SIM_CALL();
+  SIM_REQUIRE(graph && object && count && flags <= CU_GRAPH_USER_OBJECT_MOVE, INVALID_VALUE);
+  if (!object->held_by_caller && !object->held_by_graphs) {
+    sim_fault("uses a user object that has been destroyed");
+  }
+  if (flags == CU_GRAPH_USER_OBJECT_MOVE) take_from_caller(object, count);
+  sim_add_reference(&graph->references, object);
+  return CUDA_SUCCESS;
 }

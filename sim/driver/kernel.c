@@ -38,7 +38,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
   *library = sim_new(sizeof **library);
   **library = (struct CUlib_st){.next = libraries, .image = image};
   libraries = *library;
-  sim_held.libraries++;
+  sim_resource_counts.libraries++;
   return CUDA_SUCCESS;
 }
 
@@ -61,7 +61,7 @@ CUresult cuLibraryGetKernel(CUkernel *result, CUlibrary library, const char *nam
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
   SIM_CALL_IN_CONTEXT();
   SIM_REQUIRE(kernel, INVALID_HANDLE);
-  int gpu = context->viewer.gpu;
+  int gpu = context->view.gpu;
   if (!kernel->functions[gpu]) {
     CUfunction created = sim_new(sizeof *created);
     *created = (struct CUfunc_st){.next = all_functions, .kernel = kernel, .gpu = gpu};
@@ -73,7 +73,7 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 
 void sim_destroy_functions_of(CUcontext context) {
   for (CUfunction function = all_functions; function; function = function->next) {
-    if (function->gpu == context->viewer.gpu) function->kernel->functions[function->gpu] = NULL;
+    if (function->gpu == context->view.gpu) function->kernel->functions[function->gpu] = NULL;
   }
 }
 
@@ -96,17 +96,17 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 }
 
 // Loading may wait for the context's kernels, and so here it always does.
-static CUresult load(CUfunction function, const sim_viewer *viewer) {
+static CUresult load(CUfunction function, const sim_gpu_view *view) {
   SIM_TRY(check_function(function));
-  SIM_REQUIRE(function->gpu == viewer->gpu, INVALID_HANDLE);
-  if (!function->loaded) sim_wait_for_gpu(viewer, "the lazy loading of a kernel");
+  SIM_REQUIRE(function->gpu == view->gpu, INVALID_HANDLE);
+  if (!function->loaded) sim_wait_for_gpu(view, "the lazy loading of a kernel");
   function->loaded = true;
   return CUDA_SUCCESS;
 }
 
 CUresult cuFuncLoad(CUfunction function) {
   SIM_CALL_IN_CONTEXT();
-  return load(function, &context->viewer);
+  return load(function, &context->view);
 }
 
 // ---- Launches -----------------------------------------------------------------------------------
@@ -159,7 +159,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
   SIM_CALL_IN_CONTEXT();
   SIM_REQUIRE(threads > 0 && shared_bytes == 0, INVALID_VALUE);
   *blocks = blocks_per_sm((uint32_t)threads);
-  return load(function, &context->viewer);
+  return load(function, &context->view);
 }
 
 CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
@@ -167,9 +167,9 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
   SIM_CALL_IN_CONTEXT();
   sim_op op = {.kind = SIM_OP_KERNEL};
   SIM_TRY(read_config(config, &op));
-  int sms = sim_world->machine.sms_of_gpu[context->viewer.gpu];
+  int sms = sim_world->machine.sms_of_gpu[context->view.gpu];
   *clusters = sms * blocks_per_sm(sim_volume(op.launch.block_size)) / (int)op.launch.cluster_size;
-  return load(function, &context->viewer);
+  return load(function, &context->view);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
@@ -184,8 +184,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   if (compiled_for < 90 && (op.pdl || op.launch.cluster_size > 1)) {
     sim_fault("launches code for sm_%d with %s", compiled_for, op.pdl ? "PDL" : "clusters");
   }
-  SIM_TRY(load(function, stream->viewer));
+  SIM_TRY(load(function, stream->view));
   op.launch.kernel = function->kernel->code;
-  op.launch.viewer = stream->viewer;
+  op.launch.view = stream->view;
   return sim_submit(stream, &op, parameters[0], op.launch.kernel->args_bytes);
 }

@@ -39,7 +39,7 @@ static CUresult allocate(int gpu, size_t bytes, CUdeviceptr *address, sim_region
   *region = sim_allocate(gpu, bytes);
   SIM_REQUIRE(*region, OUT_OF_MEMORY);
   *address = (uintptr_t)(*region)->start;
-  sim_held.allocations++;
+  sim_resource_counts.allocations++;
   return CUDA_SUCCESS;
 }
 
@@ -54,21 +54,21 @@ static void release(sim_region *region) {
   int importer = first_importer(region);
   if (importer != SIM_NONE) sim_fault("frees memory that process %d has open", importer);
   sim_release(region);
-  sim_held.allocations--;
+  sim_resource_counts.allocations--;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   SIM_CALL_IN_CONTEXT();
   SIM_TRY(sim_forbid_unless_relaxed());
   sim_region *region = NULL;
-  return allocate(context->viewer.gpu, bytes, address, &region);
+  return allocate(context->view.gpu, bytes, address, &region);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
   SIM_CALL_IN_CONTEXT();
   SIM_TRY(sim_forbid_unless_relaxed());
   if (!address) return CUDA_SUCCESS;
-  sim_wait_for_gpu(&context->viewer, "cuMemFree");
+  sim_wait_for_gpu(&context->view, "cuMemFree");
   sim_region *region = own_region_from(pointer(address));
   SIM_REQUIRE(region && region->gpu != SIM_HOST, INVALID_VALUE);
   release(region);
@@ -79,7 +79,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
   SIM_CALL();
   SIM_TRY(sim_resolve_stream(&stream));
   sim_region *region = NULL;
-  SIM_TRY(allocate(stream->viewer->gpu, bytes, address, &region));
+  SIM_TRY(allocate(stream->view->gpu, bytes, address, &region));
   region->stream_ordered = true;
   return sim_submit(stream, &(sim_op){.kind = SIM_OP_MAP, .region = region}, NULL, 0);
 }
@@ -89,7 +89,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   SIM_TRY(sim_resolve_stream(&stream));
   sim_region *region = own_region_from(pointer(address));
   SIM_REQUIRE(region && region->gpu != SIM_HOST, INVALID_VALUE);
-  sim_held.allocations--;
+  sim_resource_counts.allocations--;
   sim_op op = {.kind = stream->capture ? SIM_OP_UNMAP : SIM_OP_RELEASE, .region = region};
   return sim_submit(stream, &op, NULL, 0);
 }
@@ -98,7 +98,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
   SIM_CALL_IN_CONTEXT();
   *available = *total = SIM_ARENA_BYTES;
   for (sim_region *region = NULL; (region = sim_next_allocation(region));) {
-    if (region->live && region->gpu == context->viewer.gpu) *available -= region->bytes;
+    if (region->live && region->gpu == context->view.gpu) *available -= region->bytes;
   }
   return CUDA_SUCCESS;
 }
@@ -138,7 +138,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
   sim_region *region = sim_region_at(named.start);
   SIM_REQUIRE(region && region->serial == named.serial, INVALID_HANDLE);
   SIM_REQUIRE(region->process != sim_process, INVALID_CONTEXT);
-  int gpu = context->viewer.gpu;
+  int gpu = context->view.gpu;
   if (region->gpu != gpu) {
     SIM_REQUIRE(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, INVALID_VALUE);
     SIM_REQUIRE(sim_can_access_peer(gpu, region->gpu), PEER_ACCESS_UNSUPPORTED);
@@ -147,7 +147,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
   *opened = (import){imports, region, gpu};
   imports = opened;
   region->importers[sim_process] |= (uint16_t)(1U << gpu);
-  sim_held.imports++;
+  sim_resource_counts.imports++;
   *address = (uintptr_t)region->start;
   return CUDA_SUCCESS;
 }
@@ -176,7 +176,7 @@ static bool close_import(const sim_region *region, int gpu) {
   }
   release_if_abandoned(closed->region);
   free(closed);
-  sim_held.imports--;
+  sim_resource_counts.imports--;
   return true;
 }
 
@@ -184,12 +184,12 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   SIM_CALL_IN_CONTEXT();
   const sim_region *region = sim_region_at(pointer(address));
   SIM_REQUIRE(region && region->start == pointer(address), INVALID_VALUE);
-  SIM_REQUIRE(close_import(region, context->viewer.gpu), INVALID_VALUE);
+  SIM_REQUIRE(close_import(region, context->view.gpu), INVALID_VALUE);
   return CUDA_SUCCESS;
 }
 
 void sim_release_memory_of(CUcontext context) {
-  int gpu = context->viewer.gpu;
+  int gpu = context->view.gpu;
   while (close_import(NULL, gpu)) continue;
   for (sim_region *region = NULL; (region = sim_next_allocation(region));) {
     if (region->process == sim_process && region->gpu == gpu && region->live) release(region);
@@ -207,7 +207,7 @@ CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) {
   registration *added = sim_new(sizeof *added);
   *added = (registration){registrations, region, context};
   registrations = added;
-  sim_held.host_registrations++;
+  sim_resource_counts.host_registrations++;
   return CUDA_SUCCESS;
 }
 
@@ -216,12 +216,12 @@ static void unregister(registration **link) {
   *link = removed->next;
   sim_unregister_host(removed->region);
   free(removed);
-  sim_held.host_registrations--;
+  sim_resource_counts.host_registrations--;
 }
 
 CUresult cuMemHostUnregister(void *start) {
   SIM_CALL_IN_CONTEXT();
-  sim_wait_for_gpu(&context->viewer, "cuMemHostUnregister");
+  sim_wait_for_gpu(&context->view, "cuMemHostUnregister");
   registration **link = &registrations;
   while (*link && (*link)->region->start != start) link = &(*link)->next;
   SIM_REQUIRE(*link, HOST_MEMORY_NOT_REGISTERED);
@@ -240,13 +240,13 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned fl
 // ---- Reset --------------------------------------------------------------------------------------
 
 void sim_reset_memory_of(CUcontext context) {
-  int gpu = context->viewer.gpu;
+  int gpu = context->view.gpu;
   while (close_import(NULL, gpu)) continue;
   for (sim_region *region = NULL; (region = sim_next_allocation(region));) {
     if (region->process != sim_process || region->gpu != gpu || !region->live) continue;
     region->process = SIM_NONE;
     release_if_abandoned(region);
-    sim_held.allocations--;
+    sim_resource_counts.allocations--;
   }
   for (registration **link = &registrations; *link;) {
     if ((*link)->context == context) {

@@ -19,9 +19,9 @@ CUresult sim_resolve_stream(CUstream *stream) {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
-  *stream = sim_new_stream(&context->viewer);
+  *stream = sim_new_stream(&context->view);
   if (!(flags & CU_STREAM_NON_BLOCKING)) (*stream)->legacy = context->legacy;
-  sim_held.streams++;
+  sim_resource_counts.streams++;
   return CUDA_SUCCESS;
 }
 
@@ -30,7 +30,7 @@ CUresult cuStreamDestroy(CUstream stream) {
   SIM_REQUIRE(stream && stream != CU_STREAM_LEGACY, INVALID_HANDLE);
   SIM_TRY(sim_resolve_stream(&stream));
   stream->destroyed = true;
-  sim_held.streams--;
+  sim_resource_counts.streams--;
   return CUDA_SUCCESS;
 }
 
@@ -47,7 +47,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
   SIM_TRY(sim_forbid_in_capture(stream));
   for (CUstream other = sim_first_stream(); other; other = other->next) {
     if (other != stream && other->legacy != stream) continue;
-    sim_wait_for_mark(sim_end_of(other), "cuStreamSynchronize");
+    sim_wait_for_position(sim_end_of(other), "cuStreamSynchronize");
   }
   return CUDA_SUCCESS;
 }
@@ -73,9 +73,9 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
   SIM_CALL_IN_CONTEXT();
   (void)flags;
   *event = sim_new(sizeof **event);
-  **event = (struct CUevent_st){.next = all_events, .viewer = &context->viewer};
+  **event = (struct CUevent_st){.next = all_events, .view = &context->view};
   all_events = *event;
-  sim_held.events++;
+  sim_resource_counts.events++;
   return CUDA_SUCCESS;
 }
 
@@ -83,7 +83,7 @@ CUresult cuEventDestroy(CUevent event) {
   SIM_CALL();
   SIM_TRY(sim_check_event(event));
   event->destroyed = true;
-  sim_held.events--;
+  sim_resource_counts.events--;
   return CUDA_SUCCESS;
 }
 
@@ -91,13 +91,13 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   SIM_CALL();
   SIM_TRY(sim_check_event(event));
   SIM_TRY(sim_resolve_stream(&stream));
-  SIM_REQUIRE(event->viewer == stream->viewer, INVALID_HANDLE);
+  SIM_REQUIRE(event->view == stream->view, INVALID_HANDLE);
   event->capture = stream->capture;
   sim_nodes_clear(&event->nodes);
   sim_nodes_add_all(&event->nodes, stream->dependencies.at, stream->dependencies.count);
   if (stream->capture) return CUDA_SUCCESS;
-  SIM_TRY(sim_submit(stream, &(sim_op){.kind = SIM_OP_STAMP, .stamp = &event->time}, NULL, 0));
-  event->mark = sim_end_of(stream);
+  SIM_TRY(sim_submit(stream, &(sim_op){.kind = SIM_OP_RECORD, .timestamp = &event->time}, NULL, 0));
+  event->position = sim_end_of(stream);
   return CUDA_SUCCESS;
 }
 
@@ -110,19 +110,19 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     SIM_REQUIRE(stream->capture, ILLEGAL_STATE);
     return sim_capture_op(stream, sim_new_op(&(sim_op){.kind = SIM_OP_WAIT}, NULL, 0), event);
   }
-  if (!event->capture && !event->mark.stream) return CUDA_SUCCESS;  // never recorded
+  if (!event->capture && !event->position.stream) return CUDA_SUCCESS;  // never recorded
   if (event->capture || stream->capture) {
     return sim_join_capture(stream, event->capture, &event->nodes);
   }
   sim_wait_for_room(stream);
-  sim_enqueue_wait(stream, event->mark);
+  sim_enqueue_wait(stream, event->position);
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   SIM_CALL();
   SIM_TRY(sim_check_event(event));
-  sim_wait_for_mark(event->mark, "cuEventSynchronize");
+  sim_wait_for_position(event->position, "cuEventSynchronize");
   return CUDA_SUCCESS;
 }
 
@@ -130,8 +130,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   SIM_CALL();
   SIM_TRY(sim_check_event(start));
   SIM_TRY(sim_check_event(end));
-  SIM_REQUIRE(start->mark.stream && end->mark.stream, INVALID_HANDLE);
-  SIM_REQUIRE(sim_is_reached(start->mark) && sim_is_reached(end->mark), NOT_READY);
+  SIM_REQUIRE(start->position.stream && end->position.stream, INVALID_HANDLE);
+  SIM_REQUIRE(sim_is_reached(start->position) && sim_is_reached(end->position), NOT_READY);
   *milliseconds = (float)(((double)end->time - (double)start->time) / (double)SIM_MILLISECOND);
   return CUDA_SUCCESS;
 }
@@ -140,13 +140,13 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 
 void sim_destroy_streams_and_events_of(CUcontext context) {
   for (CUstream stream = sim_first_stream(); stream; stream = stream->next) {
-    if (stream->viewer != &context->viewer || stream == context->legacy) continue;
-    sim_held.streams -= !stream->destroyed;
+    if (stream->view != &context->view || stream == context->legacy) continue;
+    sim_resource_counts.streams -= !stream->destroyed;
     stream->destroyed = true;
   }
   for (CUevent event = all_events; event; event = event->next) {
-    if (event->viewer != &context->viewer) continue;
-    sim_held.events -= !event->destroyed;
+    if (event->view != &context->view) continue;
+    sim_resource_counts.events -= !event->destroyed;
     event->destroyed = true;
   }
 }

@@ -1,7 +1,7 @@
 // A block: its threads, shared memory, shuffles and barriers.
 #include <string.h>
 
-#include "sim/gpu/stale.h"
+#include "sim/gpu/stale_loads.h"
 #include "sim/gpu/threads.h"
 
 static sim_dim3 coordinates(uint32_t index, sim_dim3 size) {
@@ -16,7 +16,7 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
   memset(block->shared, SIM_POISON, grid->shared_bytes);
   block->grid = grid;
   block->cluster = cluster;
-  block->outbox = &grid->outboxes[index];
+  block->store_buffer = &grid->store_buffers[index];
   block->live_threads = threads;
   block->warp_count = warps;
   sim_place place = {.block_index = coordinates(index, launch->grid_size),
@@ -25,7 +25,8 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
   for (uint32_t id = 0; id < threads; id++) {
     sim_warp *warp = &block->warps[id / SIM_WARP];
     place.thread_index = coordinates(id, launch->block_size);
-    sim_agent agent = {.outbox = block->outbox, .id = id, .acquired = sim_latest_release()};
+    sim_agent agent = {
+        .store_buffer = block->store_buffer, .id = id, .acquired = sim_latest_release()};
     warp->lanes[id % SIM_WARP] =
         (sim_thread){.warp = warp, .block = block, .agent = agent, .place = place};
     if (id % SIM_WARP == SIM_WARP - 1 || id == threads - 1) sim_start_warp(warp, id % SIM_WARP + 1);
@@ -83,7 +84,7 @@ static bool open_if_full(sim_block *block, uint32_t id) {
   sim_block_barrier *barrier = &block->barriers[id];
   uint32_t needed = barrier->expected ? barrier->expected : block->live_threads;
   if (!barrier->arrived || barrier->arrived < needed) return false;
-  barrier->forming.synced = block->outbox->issued;
+  barrier->forming.synced = block->store_buffer->issued;
   *barrier = (sim_block_barrier){.latest = barrier->forming};
   sim_wake_block(block, SIM_WAIT_BARRIER + id);
   return true;

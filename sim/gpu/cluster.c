@@ -5,7 +5,7 @@ enum { MAX_ASYNC_STORES = 1024, INITIALISED = 0x600D };
 
 // What the 64 bits of an mbarrier hold.
 typedef struct __attribute__((may_alias)) {
-  uint16_t mark;
+  uint16_t magic;
   uint8_t parity;  // of the phase under way
   bool arrived;
   int32_t bytes_due;  // negative while stores run ahead of the arrival
@@ -72,7 +72,7 @@ static void *counterpart(sim_block *block, const void *object, size_t bytes) {
 
 static mbarrier_state *mbarrier_of(sim_block *block, const uint64_t *mbarrier) {
   mbarrier_state *state = counterpart(block, mbarrier, sizeof *mbarrier);
-  if (state->mark != INITIALISED) sim_kernel_fault("uses an mbarrier before it is initialised");
+  if (state->magic != INITIALISED) sim_kernel_fault("uses an mbarrier before it is initialised");
   return state;
 }
 
@@ -87,7 +87,7 @@ static void count_bytes(sim_block *block, mbarrier_state *state, int32_t bytes) 
 void sim_mbarrier_init(uint64_t *mbarrier) {
   own_cluster();
   mbarrier_state *state = counterpart(sim_self->block, mbarrier, sizeof *mbarrier);
-  *state = (mbarrier_state){.mark = INITIALISED};
+  *state = (mbarrier_state){.magic = INITIALISED};
 }
 
 void sim_mbarrier_arrive(uint64_t *mbarrier, uint32_t bytes) {

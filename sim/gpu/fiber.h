@@ -1,4 +1,4 @@
-// Stacks that take turns on one host thread.
+// Fibers: a stack for each kernel thread. One host thread switches between them.
 #ifndef ALLSUM_SIM_GPU_FIBER_H
 #define ALLSUM_SIM_GPU_FIBER_H
 

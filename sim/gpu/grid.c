@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "sim/gpu/kernels.h"
-#include "sim/gpu/stale.h"
+#include "sim/gpu/stale_loads.h"
 #include "sim/gpu/threads.h"
 #include "sim/scheduler.h"
 
@@ -11,13 +11,15 @@ sim_grid *sim_grids;  // oldest first
 
 sim_grid *sim_grid_start(const sim_launch *launch) {
   uint32_t blocks = sim_volume(launch->grid_size);
-  sim_grid *grid = sim_new(sizeof *grid + blocks * sizeof(sim_outbox));
+  sim_grid *grid = sim_new(sizeof *grid + blocks * sizeof(sim_store_buffer));
   grid->launch = *launch;
   grid->blocks = blocks;
   grid->backwards = sim_one_in(4);
-  grid->weak_landing = sim_one_in(2) ? SIM_AT_LAST : sim_one_in(2) ? SIM_TRICKLE : SIM_AT_ONCE;
-  grid->strong_landing = sim_one_in(2) ? SIM_TRICKLE : SIM_AT_ONCE;
-  for (uint32_t i = 0; i < blocks; i++) sim_outbox_init(&grid->outboxes[i]);
+  grid->weak_policy = sim_one_in(2)   ? SIM_COMMIT_LATE
+                      : sim_one_in(2) ? SIM_COMMIT_AT_RANDOM
+                                      : SIM_COMMIT_AT_ONCE;
+  grid->strong_policy = sim_one_in(2) ? SIM_COMMIT_AT_RANDOM : SIM_COMMIT_AT_ONCE;
+  for (uint32_t i = 0; i < blocks; i++) sim_store_buffer_init(&grid->store_buffers[i]);
   sim_grid **link = &sim_grids;
   while (*link) link = &(*link)->next;
   *link = grid;
@@ -40,7 +42,7 @@ static bool has_ended(const sim_grid *grid) {
 bool sim_grid_is_complete(const sim_grid *grid) {
   if (!has_ended(grid)) return false;
   for (uint32_t i = 0; i < grid->blocks; i++) {
-    if (!sim_outbox_is_empty(&grid->outboxes[i])) return false;
+    if (!sim_store_buffer_is_empty(&grid->store_buffers[i])) return false;
   }
   return true;
 }
@@ -53,7 +55,7 @@ static sim_residents cluster_footprint(const sim_launch *launch) {
 }
 
 static bool has_room(const sim_launch *launch) {
-  int gpu = launch->viewer->gpu;
+  int gpu = launch->view->gpu;
   sim_residents total = cluster_footprint(launch);
   for (int process = 0; process < SIM_MAX_PROCESSES; process++) {
     total.blocks += sim_world->residents[gpu][process].blocks;
@@ -65,18 +67,18 @@ static bool has_room(const sim_launch *launch) {
 }
 
 static void occupy(const sim_launch *launch, int clusters) {
-  sim_residents *own = &sim_world->residents[launch->viewer->gpu][sim_process];
+  sim_residents *own = &sim_world->residents[launch->view->gpu][sim_process];
   own->blocks += clusters * cluster_footprint(launch).blocks;
   own->warps += clusters * cluster_footprint(launch).warps;
 }
 
 static void announce_room(void) {
   for (int process = 0; process < SIM_MAX_PROCESSES; process++) {
-    if (sim_world->wants_room[process]) sim_wake_engine(process);
+    if (sim_world->wants_room[process]) sim_wake_gpu_worker(process);
   }
 }
 
-void sim_vacate_gpus(int process) {
+void sim_release_sms_of(int process) {
   for (int gpu = 0; gpu < SIM_MAX_GPUS; gpu++) {
     sim_world->residents[gpu][process] = (sim_residents){0};
   }
@@ -153,31 +155,31 @@ void sim_grid_predecessors_done(sim_grid *grid) {
   sim_wake_grid(grid, SIM_WAIT_PDL);
 }
 
-// ---- Stores in flight ---------------------------------------------------------------------------
+// ---- Buffered stores ----------------------------------------------------------------------------
 
 // Returns whether any are left.
-static bool trickle(sim_link *stores, uint32_t dice) {
-  if (dice == 1) sim_land_some(stores);
-  if (dice > 1) sim_land_all(stores);
+static bool drain(sim_store_list *stores, uint32_t dice) {
+  if (dice == 1) sim_commit_some(stores);
+  if (dice > 1) sim_commit_all(stores);
   return !sim_is_empty(stores);
 }
 
-bool sim_trickle_stores(void) {
+bool sim_drain_stores(void) {
   bool more = false;
   for (sim_grid *grid = sim_grids; grid; grid = grid->next) {
-    bool holds_weak = grid->weak_landing == SIM_AT_LAST && !has_ended(grid);
+    bool holds_weak = grid->weak_policy == SIM_COMMIT_LATE && !has_ended(grid);
     uint32_t weak_dice = sim_random(4);
     uint32_t strong_dice = sim_random(4);
     for (uint32_t i = 0; i < grid->blocks; i++) {
-      more |= trickle(&grid->outboxes[i].strong, strong_dice);
-      if (!holds_weak) more |= trickle(&grid->outboxes[i].weak, weak_dice);
+      more |= drain(&grid->store_buffers[i].strong, strong_dice);
+      if (!holds_weak) more |= drain(&grid->store_buffers[i].weak, weak_dice);
     }
   }
   return more;
 }
 
-void sim_land_weak_stores(void) {
+void sim_commit_weak_stores(void) {
   for (sim_grid *grid = sim_grids; grid; grid = grid->next) {
-    for (uint32_t i = 0; i < grid->blocks; i++) sim_land_all(&grid->outboxes[i].weak);
+    for (uint32_t i = 0; i < grid->blocks; i++) sim_commit_all(&grid->store_buffers[i].weak);
   }
 }

@@ -1,4 +1,4 @@
-// A launched kernel, from the admission of its first block to the landing of its last store.
+// A launched kernel, from the admission of its first block to the commit of its last store.
 #ifndef ALLSUM_SIM_GPU_GRID_H
 #define ALLSUM_SIM_GPU_GRID_H
 
@@ -15,7 +15,7 @@ enum {
 
 typedef struct {
   const sim_kernel *kernel;
-  const sim_viewer *viewer;
+  const sim_gpu_view *view;
   const void *args;
   sim_dim3 grid_size, block_size;
   uint32_t cluster_size;
@@ -34,12 +34,12 @@ bool sim_grid_is_complete(const sim_grid *grid);
 
 // These act on all the process's grids. The first two return whether there is more to do.
 bool sim_admit_blocks(void);
-bool sim_trickle_stores(void);
-void sim_land_weak_stores(void);
+bool sim_drain_stores(void);
+void sim_commit_weak_stores(void);
 void sim_report_grids(void);
 
 // Gives back the SMs of a process that died.
-void sim_vacate_gpus(int process);
+void sim_release_sms_of(int process);
 
 static inline uint32_t sim_volume(sim_dim3 size) { return size.x * size.y * size.z; }
 

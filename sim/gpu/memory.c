@@ -12,7 +12,7 @@ enum {
   LARGE = 2 << 20,     // allocations from this size up are aligned to it, as CUDA's are
   GRANULES = SIM_ARENA_BYTES / GRANULE,
   MAX_HOST_REGIONS = 256,
-  UNFILLED = 0x100,  // marks a page that holds its low byte throughout, but only in name
+  UNFILLED = 0x100,  // marks a page that is to be filled with the low byte on first use
 };
 
 static struct {
@@ -72,12 +72,12 @@ void sim_fill(void *start, uint8_t value, size_t bytes) {
   }
 }
 
-void sim_announce_change(const sim_region *region) {
+void sim_wake_pollers(const sim_region *region) {
   sim_note_progress();
   for (unsigned pollers = region->pollers; pollers; pollers &= pollers - 1) {
     int process = __builtin_ctz(pollers);
-    sim_world->news[process]++;
-    sim_wake_engine(process);
+    sim_world->polled_changes[process]++;
+    sim_wake_gpu_worker(process);
   }
 }
 
@@ -208,8 +208,8 @@ sim_region *sim_region_at(const void *address) {
   return region->live && holds(region, address, 1) ? region : NULL;
 }
 
-const char *sim_reach(const sim_viewer *viewer, const void *address, size_t bytes,
-                      sim_region **region) {
+const char *sim_check_access(const sim_gpu_view *view, const void *address, size_t bytes,
+                             sim_region **region) {
   if (!sim_is_device_address(address)) {
     *region = host_region_at(address);
     if (!*region) return "it is neither device memory nor registered host memory";
@@ -219,8 +219,8 @@ const char *sim_reach(const sim_viewer *viewer, const void *address, size_t byte
   if (!owner->live) return owner->serial ? "it has been freed" : "it is out of bounds";
   if (!holds(owner, address, bytes)) return "it is out of bounds";
   if (owner->process != sim_process) {
-    if (!(owner->importers[sim_process] >> viewer->gpu & 1)) return "its IPC handle is not open";
-  } else if (owner->gpu != viewer->gpu && !(viewer->peers >> owner->gpu & 1)) {
+    if (!(owner->importers[sim_process] >> view->gpu & 1)) return "its IPC handle is not open";
+  } else if (owner->gpu != view->gpu && !(view->peers >> owner->gpu & 1)) {
     return "peer access to its GPU is not enabled";
   }
   size_t offset = offset_of(address);

@@ -1,11 +1,11 @@
 // Device memory, and who may reach it. It lies in one arena that every process maps at the same
-// address, so an imported buffer has its exporter's address. Stores in flight are in stores.h.
+// address, so an imported buffer has its exporter's address. See also store_buffer.h.
 #ifndef ALLSUM_SIM_GPU_MEMORY_H
 #define ALLSUM_SIM_GPU_MEMORY_H
 
 #include "sim/world.h"
 
-// Fills fresh memory: a huge number in every float type, and neither zero nor the empty mark.
+// Fills fresh memory: a huge number in every float type, and neither zero nor the sentinel.
 enum { SIM_POISON = 0x7B };
 
 #define SIM_ARENA_BYTES (UINT64_C(64) << 30)
@@ -23,11 +23,11 @@ typedef struct {
   uint16_t importers[SIM_MAX_PROCESSES];  // the GPUs on which each process has it open
 } sim_region;
 
-// One GPU, as this process sees memory from it.
+// What memory this process can reach from one GPU.
 typedef struct {
   int gpu;
   uint16_t peers;  // the GPUs to which peer access is enabled
-} sim_viewer;
+} sim_gpu_view;
 
 void sim_memory_begin(void);
 void sim_memory_end(void);
@@ -57,16 +57,16 @@ bool sim_is_device_address(const void *address);
 // The live region that holds `address`, or NULL.
 sim_region *sim_region_at(const void *address);
 
-// Why `viewer` may not touch this range, or NULL if it may. Then the range is ready for plain loads
+// Why the GPU may not touch this range, or NULL if it may. Then the range is ready for plain loads
 // and stores, and `*region` holds it.
-const char *sim_reach(const sim_viewer *viewer, const void *address, size_t bytes,
-                      sim_region **region);
+const char *sim_check_access(const sim_gpu_view *view, const void *address, size_t bytes,
+                             sim_region **region);
 
 // A memset that leaves whole pages untouched until they are used.
 void sim_fill(void *start, uint8_t value, size_t bytes);
 
 // Wakes the kernels that poll the region.
-void sim_announce_change(const sim_region *region);
+void sim_wake_pollers(const sim_region *region);
 
 static inline bool sim_loses_writes(int from, int to) {
   const sim_machine *machine = &sim_world->machine;

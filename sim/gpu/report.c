@@ -55,14 +55,14 @@ static void report_waiters(const sim_block *block, sim_wait reason) {
   char text[TEXT_BYTES];
   describe_wait(text, first, reason);
   const sim_place *place = &first->place;
-  sim_say("  block (%u, %u), thread (%u, %u) and %d more: %s", place->block_index.x,
+  sim_log("  block (%u, %u), thread (%u, %u) and %d more: %s", place->block_index.x,
           place->block_index.y, place->thread_index.x, place->thread_index.y, count - 1, text);
 }
 
 void sim_report_grids(void) {
   for (const sim_grid *grid = sim_grids; grid; grid = grid->next) {
-    sim_say("process %d: %s on GPU %d has started %u of %u blocks", sim_process,
-            grid->launch.kernel->name, grid->launch.viewer->gpu, grid->started, grid->blocks);
+    sim_log("process %d: %s on GPU %d has started %u of %u blocks", sim_process,
+            grid->launch.kernel->name, grid->launch.view->gpu, grid->started, grid->blocks);
     int shown = 0;
     for (const sim_cluster *cluster = grid->clusters; cluster; cluster = cluster->next) {
       for (uint32_t i = 0; i < cluster->size && shown < BLOCKS_SHOWN; i++, shown++) {

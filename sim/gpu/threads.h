@@ -5,7 +5,7 @@
 #include "sim/device.h"
 #include "sim/gpu/fiber.h"
 #include "sim/gpu/grid.h"
-#include "sim/gpu/stores.h"
+#include "sim/gpu/store_buffer.h"
 
 enum {
   SIM_BARRIERS = 16,
@@ -33,9 +33,9 @@ typedef struct {
   sim_block *block;
   sim_agent agent;
   sim_place place;
-  bool polling;        // it has made a strong load since it last spun
-  uint64_t news_seen;  // at the first such load
-  const void *polled;  // by the last one
+  bool polling;           // it has made a strong load since it last spun
+  uint64_t changes_seen;  // at the first such load
+  const void *polled;     // by the last one
   uint32_t clock_reads;
   uint32_t cluster_arrivals, cluster_waits;
 } sim_thread;
@@ -44,7 +44,7 @@ typedef struct {
 struct sim_warp {
   uint32_t ready;
   uint32_t waiting[SIM_WAITS];
-  bool scheduled;  // queued, running or napping
+  bool scheduled;  // queued, running or delayed
   uint32_t shuffles, shuffling;
   float shuffled[2][SIM_WARP];  // two, since a lane may be one shuffle ahead of another
   sim_thread lanes[SIM_WARP];
@@ -66,7 +66,7 @@ struct sim_block {
   _Alignas(16) char shared[SIM_SHARED_BYTES];
   sim_grid *grid;
   sim_cluster *cluster;
-  sim_outbox *outbox;
+  sim_store_buffer *store_buffer;
   uint32_t live_threads;
   uint32_t async_stores_due;
   bool triggered;
@@ -82,12 +82,12 @@ struct sim_cluster {
   sim_block *blocks[SIM_MAX_CLUSTER];
 };
 
-// When a grid's stores land. Each grid draws one for its weak stores and one for its strong ones.
+// When a grid's stores commit. Each grid draws one for its weak stores and one for its strong.
 typedef enum {
-  SIM_AT_ONCE,  // exposes overwriting too early
-  SIM_TRICKLE,
-  SIM_AT_LAST,  // only when something forces them to; exposes reading too early
-} sim_landing;
+  SIM_COMMIT_AT_ONCE,  // exposes overwriting too early
+  SIM_COMMIT_AT_RANDOM,
+  SIM_COMMIT_LATE,  // only when something forces them to; exposes reading too early
+} sim_commit_policy;
 
 typedef struct {
   const void *tag;
@@ -101,10 +101,10 @@ struct sim_grid {
   uint32_t blocks, started, triggered;
   bool backwards;  // the order in which its blocks start
   bool predecessors_done;
-  sim_landing weak_landing, strong_landing;
+  sim_commit_policy weak_policy, strong_policy;
   sim_shared_slot shared_objects[SIM_MAX_SHARED_OBJECTS];
   size_t shared_bytes;
-  sim_outbox outboxes[];  // by block, and they outlive the blocks
+  sim_store_buffer store_buffers[];  // by block, and they outlive the blocks
 };
 
 extern sim_grid *sim_grids;

@@ -8,25 +8,27 @@ enum { MAX_READY_WARPS = 1 << 16, CLOCK_READS_OF_A_WAIT = 8 };
 sim_thread *sim_self;
 const sim_place *sim_here;
 
-static sim_fiber engine;
+static sim_fiber worker_fiber;
 static sim_warp *ready[MAX_READY_WARPS];
 static uint32_t ready_count;
 
 static uint32_t first_lane;     // of this slice
 static uint32_t accesses_left;  // of this slice
 
-static sim_warp *napper;  // held back while the rest of the machine goes on
-static uint64_t nap_end = SIM_NEVER;
+static sim_warp *delayed_warp;  // held back while the rest of the machine goes on
+static uint64_t delay_end = SIM_NEVER;
 
-static uint64_t news_seen;
+static uint64_t changes_seen;
 static uint64_t next_slow_check = SIM_NEVER;
 static uint64_t slow_checks;
 
-void sim_warps_init(void) { sim_fiber_adopt(&engine); }
+void sim_warps_init(void) { sim_fiber_adopt(&worker_fiber); }
 
-bool sim_warps_are_ready(void) { return ready_count || news_seen != sim_world->news[sim_process]; }
+bool sim_warps_are_ready(void) {
+  return ready_count || changes_seen != sim_world->polled_changes[sim_process];
+}
 
-uint64_t sim_nap_end(void) { return nap_end; }
+uint64_t sim_warp_delay_end(void) { return delay_end; }
 
 uint64_t sim_next_slow_check(void) { return next_slow_check; }
 
@@ -57,13 +59,13 @@ void sim_wake_grid(sim_grid *grid, sim_wait reason) {
 
 static void wake_pollers(void) {
   bool slow_check_is_due = sim_world->now >= next_slow_check;
-  if (!slow_check_is_due && news_seen == sim_world->news[sim_process]) return;
+  if (!slow_check_is_due && changes_seen == sim_world->polled_changes[sim_process]) return;
   if (slow_check_is_due) {
     slow_checks++;
     next_slow_check = SIM_NEVER;
-    sim_land_weak_stores();
+    sim_commit_weak_stores();
   }
-  news_seen = sim_world->news[sim_process];
+  changes_seen = sim_world->polled_changes[sim_process];
   for (sim_grid *grid = sim_grids; grid; grid = grid->next) sim_wake_grid(grid, SIM_WAIT_POLL);
 }
 
@@ -83,7 +85,7 @@ static uint32_t own_lane(void) { return 1U << sim_self->agent.id % SIM_WARP; }
 static void switch_to_next_lane(void) {
   sim_fiber *own = sim_self->fiber;
   sim_warp *warp = sim_self->warp;
-  sim_fiber_switch(own, warp->ready ? select_lane(warp) : &engine);
+  sim_fiber_switch(own, warp->ready ? select_lane(warp) : &worker_fiber);
 }
 
 void sim_park(sim_wait reason) {
@@ -95,7 +97,7 @@ void sim_maybe_preempt(void) {
   sim_self->clock_reads = 0;
   if (--accesses_left) return;
   sim_self->warp->ready |= own_lane();
-  sim_fiber_switch(sim_self->fiber, &engine);
+  sim_fiber_switch(sim_self->fiber, &worker_fiber);
 }
 
 // A fiber serves one kernel thread after another.
@@ -134,24 +136,24 @@ static void requeue(sim_warp *warp) {
 static void run_slice(sim_warp *warp) {
   first_lane = sim_random(SIM_WARP);
   accesses_left = 1 + sim_random(sim_one_in(8) ? 32 : 4096);
-  sim_fiber_switch(&engine, select_lane(warp));
+  sim_fiber_switch(&worker_fiber, select_lane(warp));
   requeue(warp);
 }
 
-static void manage_nap(void) {
-  if (napper && sim_world->now >= nap_end) {
-    requeue(napper);
-    napper = NULL;
-    nap_end = SIM_NEVER;
-  } else if (!napper && ready_count && sim_one_in(16)) {
-    napper = take_ready_warp();
-    nap_end = sim_world->now + sim_random(40 * SIM_MICROSECOND);
+static void manage_delay(void) {
+  if (delayed_warp && sim_world->now >= delay_end) {
+    requeue(delayed_warp);
+    delayed_warp = NULL;
+    delay_end = SIM_NEVER;
+  } else if (!delayed_warp && ready_count && sim_one_in(16)) {
+    delayed_warp = take_ready_warp();
+    delay_end = sim_world->now + sim_random(40 * SIM_MICROSECOND);
   }
 }
 
 void sim_run_warps(void) {
   wake_pollers();
-  manage_nap();
+  manage_delay();
   for (uint32_t slices = 1 + sim_random(sim_one_in(3) ? 8 : 2048); slices > 0; slices--) {
     if (!ready_count) sim_deliver_async_stores(true);
     if (!ready_count) break;
@@ -163,25 +165,25 @@ void sim_run_warps(void) {
 
 // ---- Waiting for memory and for time ------------------------------------------------------------
 
-static void park_until_news(void) {
+static void park_until_change(void) {
   if (next_slow_check == SIM_NEVER) next_slow_check = sim_world->now + SIM_MILLISECOND;
   sim_park(SIM_WAIT_POLL);
 }
 
 bool sim_spin(void) {
   sim_thread *self = sim_self;
-  // News that came between this thread's loads and now may have been handed out without it.
-  bool missed_news = self->polling && self->news_seen < news_seen;
+  // A change since this thread's loads may have woken the pollers before this one had parked.
+  bool missed_change = self->polling && self->changes_seen < changes_seen;
   self->polling = false;
   self->clock_reads = 0;
-  if (missed_news) return false;
+  if (missed_change) return false;
   uint64_t slow_checks_before = slow_checks;
-  park_until_news();
+  park_until_change();
   return slow_checks != slow_checks_before || sim_one_in(64);
 }
 
-// The clock stands still during a turn, so a thread that only watches it must give way.
+// The clock stands still during a step, so a thread that only watches it must give way.
 uint64_t sim_clock(void) {
-  if (++sim_self->clock_reads % CLOCK_READS_OF_A_WAIT == 0) park_until_news();
+  if (++sim_self->clock_reads % CLOCK_READS_OF_A_WAIT == 0) park_until_change();
   return sim_world->now;
 }

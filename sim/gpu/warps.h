@@ -1,4 +1,4 @@
-// The scheduler of one process's kernel threads, as its engine drives it.
+// The scheduler of one process's kernel threads, which sim_step_gpus drives.
 #ifndef ALLSUM_SIM_GPU_WARPS_H
 #define ALLSUM_SIM_GPU_WARPS_H
 
@@ -7,13 +7,13 @@
 
 void sim_warps_init(void);
 
-// Wakes the threads whose time or news has come, and runs a random number of warps.
+// Wakes the threads that are due or whose polled memory has changed, and runs some warps.
 void sim_run_warps(void);
 
 bool sim_warps_are_ready(void);
 
-// When a napping warp goes on, and when polling threads next make their slow checks; or SIM_NEVER.
-uint64_t sim_nap_end(void);
+// When the delayed warp goes on, and when polling threads next check for a timeout; or SIM_NEVER.
+uint64_t sim_warp_delay_end(void);
 uint64_t sim_next_slow_check(void);
 
 #endif  // ALLSUM_SIM_GPU_WARPS_H

@@ -7,7 +7,7 @@ complete_archive(
     deps = ["//csrc/call"],
 )
 
-# Takes the place of liballsum.so.0 in processes that the rig did not start, such as Python's.
+# Takes the place of liballsum.so.0 in processes that the launcher did not start, such as Python's.
 cc_binary(
     name = "liballsum_sim.so",
     testonly = True,

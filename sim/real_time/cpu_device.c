@@ -16,7 +16,7 @@ static void open_device(void) {
   if (cuInit(0) != CUDA_SUCCESS || cuDeviceGetCount(&count) != CUDA_SUCCESS) return;
   own_device = sim_process % count;
   if (cuDevicePrimaryCtxRetain(&own_context, own_device) != CUDA_SUCCESS) return;
-  sim_unify_memory(own_context->viewer.gpu);
+  sim_unify_memory(own_context->view.gpu);
 }
 
 static CUresult get_current_context(CUcontext *context) {

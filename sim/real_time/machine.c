@@ -64,7 +64,7 @@ void sim_reap_processes(void) {
   for (int process = 0; process < SIM_MAX_PROCESSES; process++) {
     if (!machine->is_present[process] || process == sim_process || is_alive(process)) continue;
     machine->is_present[process] = false;
-    sim_vacate_gpus(process);
+    sim_release_sms_of(process);
     sim_close_imports_of(process);
     sim_disown_allocations_of(process);
   }

@@ -1,18 +1,17 @@
 // The scheduler for threads that run freely, and wait in ways that the simulator cannot see. A
-// driver call holds the machine's lock. There is no engine: a thread that waits does the GPU work.
+// driver call holds the machine's lock. There is no GPU worker: a waiting thread does its work.
 #include "sim/scheduler.h"
 
 #include <time.h>
 
 #include "sim/real_time/machine.h"
 #include "sim/stream/queue.h"
-#include "sim/stream/turn.h"
 
 // A poller oversleeps by this fraction of the time since the last progress, up to a limit.
 enum { OVERSLEEP_DIVISOR = 8 };
 static const uint64_t LONGEST_OVERSLEEP = 20 * SIM_MILLISECOND;
 
-bool sim_is_actor(void) { return sim_has_joined(); }
+bool sim_is_simulated_thread(void) { return sim_has_joined(); }
 
 static void enter(void) {
   sim_lock_machine();
@@ -33,7 +32,7 @@ void sim_end_call(void) {
   sim_unlock_machine();
 }
 
-void sim_spend(uint64_t nanoseconds) {
+void sim_yield_for(uint64_t nanoseconds) {
   struct timespec time = {(time_t)(nanoseconds / SIM_SECOND), (long)(nanoseconds % SIM_SECOND)};
   sim_unlock_machine();
   if (nanoseconds) nanosleep(&time, NULL);
@@ -42,14 +41,14 @@ void sim_spend(uint64_t nanoseconds) {
 
 void sim_sleep(uint64_t nanoseconds) {
   uint64_t oversleep = (sim_world->now - sim_world->progress_at) / OVERSLEEP_DIVISOR;
-  sim_spend(nanoseconds + (oversleep < LONGEST_OVERSLEEP ? oversleep : LONGEST_OVERSLEEP));
+  sim_yield_for(nanoseconds + (oversleep < LONGEST_OVERSLEEP ? oversleep : LONGEST_OVERSLEEP));
 }
 
 void sim_wait_until(sim_condition holds, const void *arg, const char *call) {
   (void)call;
   while (!holds(arg)) {
-    if (sim_take_turn()) {
-      sim_spend(0);
+    if (sim_step_gpus()) {
+      sim_yield_for(0);
     } else if (!holds(arg)) {
       sim_sleep(SIM_MICROSECOND);
     }
@@ -57,6 +56,6 @@ void sim_wait_until(sim_condition holds, const void *arg, const char *call) {
 }
 
 // Waiters poll, so nobody needs waking.
-void sim_wake_engine(int process) { (void)process; }
+void sim_wake_gpu_worker(int process) { (void)process; }
 
 void sim_notify(void) {}

@@ -61,7 +61,7 @@ void sim_copy_graph(CUgraph to, const struct CUgraph_st *from) {
     CUgraphNode original = from->nodes.at[i];
     const sim_op *op = original->op;
     CUgraphNode copy = sim_add_node(to, sim_new_op(op, op->payload, op->payload_bytes), NULL, 0);
-    copy->viewer = original->viewer;
+    copy->view = original->view;
     copy->event = original->event;
   }
   for (size_t i = 0; i < from->nodes.count; i++) {

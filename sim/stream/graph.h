@@ -9,7 +9,7 @@ struct CUgraphNode_st {
   CUgraph graph;
   size_t index;
   sim_op *op;
-  const sim_viewer *viewer;
+  const sim_gpu_view *view;
   CUevent event;  // of a wait node or a record node
   bool captured;  // from a stream, as opposed to added by a call on the graph
   sim_nodes successors;
@@ -32,7 +32,7 @@ struct CUgraphExec_st {
   struct CUgraph_st graph;
   bool destroyed;
   int launches_in_flight;
-  sim_mark latest_launch;
+  sim_position latest_launch;
   bool is_running;
   sim_nodes started;  // and not yet complete
 };

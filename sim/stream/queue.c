@@ -4,15 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sim/gpu/warps.h"
 #include "sim/scheduler.h"
 #include "sim/stream/replay.h"
 
 static CUstream all_streams;
 static CUstream busy_streams;
 
-CUstream sim_new_stream(const sim_viewer *viewer) {
+CUstream sim_new_stream(const sim_gpu_view *view) {
   CUstream stream = sim_new(sizeof *stream);
-  stream->viewer = viewer;
+  stream->view = view;
   stream->id = all_streams ? all_streams->id + 1 : 1;
   stream->next = all_streams;
   return all_streams = stream;
@@ -31,7 +32,7 @@ sim_op *sim_new_op(const sim_op *op, const void *payload, size_t bytes) {
   return copy;
 }
 
-// At the end of the list, since the engine may be walking it: a graph's end can queue a destructor.
+// At the end of the list, since a step may be walking it: a graph's end can queue a destructor.
 static void make_busy(CUstream stream) {
   CUstream *link = &busy_streams;
   while (*link) link = &(*link)->next_busy;
@@ -44,11 +45,11 @@ static void push(CUstream stream, sim_op *op) {
   *(stream->ops.first ? &stream->ops.last->next : &stream->ops.first) = op;
   stream->ops.last = op;
   stream->enqueued++;
-  sim_wake_engine(sim_process);
+  sim_wake_gpu_worker(sim_process);
 }
 
-void sim_enqueue_wait(CUstream stream, sim_mark mark) {
-  push(stream, sim_new_op(&(sim_op){.kind = SIM_OP_WAIT, .awaited = mark}, NULL, 0));
+void sim_enqueue_wait(CUstream stream, sim_position position) {
+  push(stream, sim_new_op(&(sim_op){.kind = SIM_OP_WAIT, .awaited = position}, NULL, 0));
 }
 
 void sim_enqueue(CUstream stream, sim_op *op) {
@@ -60,12 +61,16 @@ void sim_enqueue(CUstream stream, sim_op *op) {
   push(stream, op);
 }
 
-bool sim_is_reached(sim_mark mark) { return !mark.stream || mark.stream->completed >= mark.count; }
+bool sim_is_reached(sim_position position) {
+  return !position.stream || position.stream->completed >= position.count;
+}
 
-static bool mark_is_reached(const void *mark) { return sim_is_reached(*(const sim_mark *)mark); }
+static bool position_is_reached(const void *position) {
+  return sim_is_reached(*(const sim_position *)position);
+}
 
-void sim_wait_for_mark(sim_mark mark, const char *call) {
-  sim_wait_until(mark_is_reached, &mark, call);
+void sim_wait_for_position(sim_position position, const char *call) {
+  sim_wait_until(position_is_reached, &position, call);
 }
 
 static bool has_room(const void *arg) {
@@ -75,43 +80,43 @@ static bool has_room(const void *arg) {
 
 void sim_wait_for_room(CUstream stream) { sim_wait_until(has_room, stream, "a full launch queue"); }
 
-void sim_wait_for_gpu(const sim_viewer *viewer, const char *call) {
+void sim_wait_for_gpu(const sim_gpu_view *view, const char *call) {
   for (CUstream stream = all_streams; stream; stream = stream->next) {
-    if (stream->viewer == viewer) sim_wait_for_mark(sim_end_of(stream), call);
+    if (stream->view == view) sim_wait_for_position(sim_end_of(stream), call);
   }
 }
 
-// ---- The engine's side --------------------------------------------------------------------------
+// ---- The GPU's side -----------------------------------------------------------------------------
 
-static sim_region *reach(const sim_viewer *viewer, const void *address, size_t bytes) {
+static sim_region *reach(const sim_gpu_view *view, const void *address, size_t bytes) {
   sim_region *region = NULL;
-  const char *problem = sim_reach(viewer, address, bytes, &region);
+  const char *problem = sim_check_access(view, address, bytes, &region);
   if (problem) sim_fault("a copy cannot reach %zu bytes at %p: %s", bytes, address, problem);
   return region;
 }
 
-static void copy_row(const sim_viewer *viewer, const sim_copy *copy, char *to, const char *from) {
-  sim_traffic *links = sim_world->traffic[viewer->gpu];
-  if (copy->from_device) links[reach(viewer, from, copy->width)->gpu].read += copy->width;
+static void copy_row(const sim_gpu_view *view, const sim_copy *copy, char *to, const char *from) {
+  sim_traffic *links = sim_world->traffic[view->gpu];
+  if (copy->from_device) links[reach(view, from, copy->width)->gpu].read += copy->width;
   if (copy->to_device) {
-    const sim_region *target = reach(viewer, to, copy->width);
+    const sim_region *target = reach(view, to, copy->width);
     links[target->gpu].written += copy->width;
-    if (sim_loses_writes(viewer->gpu, target->gpu)) return;
-    sim_announce_change(target);
+    if (sim_loses_writes(view->gpu, target->gpu)) return;
+    sim_wake_pollers(target);
   }
   memmove(to, from, copy->width);
 }
 
-static void run_copy(const sim_viewer *viewer, const sim_op *op) {
+static void run_copy(const sim_gpu_view *view, const sim_op *op) {
   const sim_copy *copy = &op->copy;
   const char *from = copy->from ? copy->from : op->payload;
   for (size_t row = 0; row < copy->height && copy->width; row++) {
-    copy_row(viewer, copy, copy->to + row * copy->to_pitch, from + row * copy->from_pitch);
+    copy_row(view, copy, copy->to + row * copy->to_pitch, from + row * copy->from_pitch);
   }
 }
 
-static void run_fill(const sim_viewer *viewer, const sim_op *op) {
-  sim_announce_change(reach(viewer, op->fill.to, 1));  // the driver call checked the length
+static void run_fill(const sim_gpu_view *view, const sim_op *op) {
+  sim_wake_pollers(reach(view, op->fill.to, 1));  // the driver call checked the length
   sim_fill(op->fill.to, op->fill.value, op->fill.bytes);
 }
 
@@ -126,7 +131,7 @@ static bool start_once(sim_op *op) {
   return true;
 }
 
-bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved) {
+bool sim_run_op(const sim_gpu_view *view, sim_op *op, bool *moved) {
   switch (op->kind) {
     case SIM_OP_KERNEL:
       sim_grid_predecessors_done(op->grid);
@@ -139,13 +144,13 @@ bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved) {
       op->call.function(op->call.argument);
       break;
     case SIM_OP_COPY:
-      run_copy(viewer, op);
+      run_copy(view, op);
       break;
     case SIM_OP_FILL:
-      run_fill(viewer, op);
+      run_fill(view, op);
       break;
-    case SIM_OP_STAMP:
-      *op->stamp = sim_world->now;
+    case SIM_OP_RECORD:
+      *op->timestamp = sim_world->now;
       break;
     case SIM_OP_MAP:
       op->region->live = true;
@@ -173,7 +178,7 @@ static bool advance(CUstream stream) {
   bool moved = false;
   for (sim_op *op = NULL; (op = stream->ops.first); moved = true) {
     if (op->kind == SIM_OP_KERNEL) moved |= start_once(op);
-    if (!sim_run_op(stream->viewer, op, &moved)) break;
+    if (!sim_run_op(stream->view, op, &moved)) break;
     stream->ops.first = op->next;
     stream->completed++;
     if (op->grid) sim_grid_free(op->grid);
@@ -200,14 +205,24 @@ bool sim_advance_streams(void) {
   return moved && busy_streams;
 }
 
+bool sim_step_gpus(void) {
+  sim_advance_streams();
+  sim_admit_blocks();
+  sim_run_warps();
+  bool busy = sim_admit_blocks();
+  busy |= sim_drain_stores();
+  busy |= sim_advance_streams();
+  return busy || sim_warps_are_ready();
+}
+
 void sim_report_streams(void) {
   for (CUstream stream = busy_streams; stream; stream = stream->next_busy) {
     const sim_op *op = stream->ops.first;
     if (op->kind == SIM_OP_GRAPH) {
-      sim_say("process %d: stream %" PRIu64 " is at a graph", sim_process, stream->id);
+      sim_log("process %d: stream %" PRIu64 " is at a graph", sim_process, stream->id);
     }
     if (op->kind != SIM_OP_WAIT) continue;
-    sim_say("process %d: stream %" PRIu64 " waits for stream %" PRIu64, sim_process, stream->id,
+    sim_log("process %d: stream %" PRIu64 " waits for stream %" PRIu64, sim_process, stream->id,
             op->awaited.stream->id);
   }
 }

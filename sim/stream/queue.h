@@ -1,4 +1,4 @@
-// Streams: queues of operations that the engine works through.
+// Streams: queues of operations, and the step that works through them.
 #ifndef ALLSUM_SIM_STREAM_QUEUE_H
 #define ALLSUM_SIM_STREAM_QUEUE_H
 
@@ -6,11 +6,11 @@
 
 #include "sim/gpu/grid.h"
 
-// A point in a stream, reached once `count` of its operations are complete.
+// Reached once `count` of the stream's operations are complete.
 typedef struct {
   CUstream stream;
   uint64_t count;
-} sim_mark;
+} sim_position;
 
 typedef struct {
   CUgraphNode *at;
@@ -32,7 +32,7 @@ typedef enum {
   SIM_OP_COPY,
   SIM_OP_FILL,
   SIM_OP_WAIT,
-  SIM_OP_STAMP,
+  SIM_OP_RECORD,
   SIM_OP_GRAPH,
   SIM_OP_CALL,
   SIM_OP_MAP,      // stream-ordered memory becomes usable
@@ -53,12 +53,12 @@ typedef struct sim_op {
       uint8_t value;
       size_t bytes;
     } fill;
-    sim_mark awaited;
-    uint64_t *stamp;  // gets the time
+    sim_position awaited;
+    uint64_t *timestamp;  // gets the time
     struct {
       CUgraphExec executable;
-      sim_mark previous_launch;
-    } graph;  // the payload has a mark for each wait node
+      sim_position previous_launch;
+    } graph;  // the payload has a position for each wait node
     struct {
       CUhostFn function;
       void *argument;
@@ -76,7 +76,7 @@ typedef struct {
 struct CUstream_st {
   CUstream next;  // in the list of all the process's streams, which are never freed
   CUstream next_busy;
-  const sim_viewer *viewer;
+  const sim_gpu_view *view;
   uint64_t id;
   bool destroyed;
   CUstream legacy;  // the context's stream 0, unless this one is non-blocking
@@ -86,8 +86,8 @@ struct CUstream_st {
   uint64_t enqueued, completed;
 };
 
-// Without a viewer, the stream is the simulator's own and belongs to no context.
-CUstream sim_new_stream(const sim_viewer *viewer);
+// Without a view, the stream is the simulator's own and belongs to no context.
+CUstream sim_new_stream(const sim_gpu_view *view);
 CUstream sim_first_stream(void);
 
 // A copy of `op` and the payload.
@@ -98,22 +98,28 @@ void sim_wait_for_room(CUstream stream);
 
 // Takes over `op`, and orders it with stream 0 as CUDA does.
 void sim_enqueue(CUstream stream, sim_op *op);
-void sim_enqueue_wait(CUstream stream, sim_mark mark);
+void sim_enqueue_wait(CUstream stream, sim_position position);
 
-static inline sim_mark sim_end_of(CUstream stream) { return (sim_mark){stream, stream->enqueued}; }
+static inline sim_position sim_end_of(CUstream stream) {
+  return (sim_position){stream, stream->enqueued};
+}
 
-bool sim_is_reached(sim_mark mark);
-void sim_wait_for_mark(sim_mark mark, const char *call);
-void sim_wait_for_gpu(const sim_viewer *viewer, const char *call);
+bool sim_is_reached(sim_position position);
+void sim_wait_for_position(sim_position position, const char *call);
+void sim_wait_for_gpu(const sim_gpu_view *view, const char *call);
 
 void sim_start_kernel(sim_op *op);
 
 // Works on an operation whose predecessors are complete. Returns whether it is complete too, and
 // sets `*moved` if it got further short of that.
-bool sim_run_op(const sim_viewer *viewer, sim_op *op, bool *moved);
+bool sim_run_op(const sim_gpu_view *view, sim_op *op, bool *moved);
 
-// For the engine. Returns whether another call might get further.
+// Starts and completes what operations it can. Returns whether another call might get further.
 bool sim_advance_streams(void);
+
+// Does some of all this process's GPU work. Returns whether the next step has work already.
+bool sim_step_gpus(void);
+
 void sim_report_streams(void);
 
 #endif  // ALLSUM_SIM_STREAM_QUEUE_H

@@ -19,7 +19,7 @@ static void release(CUgraphExec executable, const sim_nodes *successors) {
   }
 }
 
-static void begin(CUgraphExec executable, const sim_mark *awaited) {
+static void begin(CUgraphExec executable, const sim_position *awaited) {
   const sim_nodes *nodes = &executable->graph.nodes;
   sim_count_edges(&executable->graph);
   for (size_t i = 0; i < nodes->count; i++) {
@@ -50,7 +50,7 @@ static bool advance(CUgraphExec executable, CUgraphNode node, bool *moved) {
     node->has_released_pdl_successors = *moved = true;
     release(executable, &node->pdl_successors);
   }
-  if (node->edges_to_finish || !sim_run_op(node->viewer, node->op, moved)) return false;
+  if (node->edges_to_finish || !sim_run_op(node->view, node->op, moved)) return false;
   finish(executable, node);
   return *moved = true;
 }
@@ -59,7 +59,7 @@ bool sim_advance_replay(const sim_op *launch, bool *moved) {
   CUgraphExec executable = launch->graph.executable;
   if (!sim_is_reached(launch->graph.previous_launch)) return false;
   if (!executable->is_running) {
-    begin(executable, (const sim_mark *)launch->payload);
+    begin(executable, (const sim_position *)launch->payload);
     *moved = true;
   }
   for (size_t i = 0; i < executable->started.count;) {

@@ -20,7 +20,7 @@ WRAP(pthread_mutex_lock);
 typedef struct host_thread {
   struct host_thread *next;
   pthread_t id;
-  sim_actor *actor;
+  sim_task *task;
   void *(*main)(void *);
   void *arg;
   bool finished;
@@ -35,13 +35,13 @@ static void sleep_for(uint64_t nanoseconds) {
 }
 
 int __wrap_nanosleep(const struct timespec *time, struct timespec *left) {
-  if (!sim_is_actor()) return __real_nanosleep(time, left);
+  if (!sim_is_simulated_thread()) return __real_nanosleep(time, left);
   sleep_for((uint64_t)time->tv_sec * SIM_SECOND + (uint64_t)time->tv_nsec);
   return 0;
 }
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
-  if (!sim_is_actor()) return __real_clock_gettime(clock, time);
+  if (!sim_is_simulated_thread()) return __real_clock_gettime(clock, time);
   uint64_t now = sim_world->now += 25;
   *time = (struct timespec){(time_t)(now / SIM_SECOND), (long)(now % SIM_SECOND)};
   return 0;
@@ -50,13 +50,13 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
 static void *run_thread(void *arg) {
   host_thread *thread = arg;
   sim_hide_from_tsan();
-  sim_become(thread->actor);
+  sim_enter_task(thread->task);
   sim_show_to_tsan();
   void *result = thread->main(thread->arg);
   sim_hide_from_tsan();
   thread->finished = true;
   sim_notify();
-  sim_retire();
+  sim_exit_task();
   sim_show_to_tsan();
   return result;
 }
@@ -74,17 +74,17 @@ static pthread_t start(host_thread description, const pthread_attr_t *attributes
   return thread->id;
 }
 
-void sim_start_actor(sim_actor *actor, void *(*main)(void *)) {
-  start((host_thread){.actor = actor, .main = main}, NULL);
+void sim_start_task(sim_task *task, void *(*main)(void *)) {
+  start((host_thread){.task = task, .main = main}, NULL);
 }
 
 int __wrap_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*main)(void *),
                           void *arg) {
-  if (!sim_is_actor()) return __real_pthread_create(id, attributes, main, arg);
+  if (!sim_is_simulated_thread()) return __real_pthread_create(id, attributes, main, arg);
   sim_hide_from_tsan();
-  sim_actor *actor = sim_add_thread(sim_process);
+  sim_task *task = sim_add_thread(sim_process);
   sim_show_to_tsan();
-  *id = start((host_thread){.actor = actor, .main = main, .arg = arg}, attributes);
+  *id = start((host_thread){.task = task, .main = main, .arg = arg}, attributes);
   return 0;
 }
 
@@ -100,7 +100,7 @@ static host_thread *take_unjoined(pthread_t id) {
 }
 
 int __wrap_pthread_join(pthread_t id, void **result) {
-  if (!sim_is_actor()) return __real_pthread_join(id, result);
+  if (!sim_is_simulated_thread()) return __real_pthread_join(id, result);
   sim_hide_from_tsan();
   host_thread *thread = take_unjoined(id);
   sim_wait_until(has_finished, thread, "pthread_join");
@@ -109,9 +109,9 @@ int __wrap_pthread_join(pthread_t id, void **result) {
   return __real_pthread_join(id, result);
 }
 
-// The mutex's owner needs the baton to release it.
+// The mutex's owner must be scheduled to release it.
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex) {
-  if (!sim_is_actor()) return __real_pthread_mutex_lock(mutex);
+  if (!sim_is_simulated_thread()) return __real_pthread_mutex_lock(mutex);
   int error = 0;
   while ((error = pthread_mutex_trylock(mutex)) == EBUSY) sleep_for(SIM_MICROSECOND);
   return error;

@@ -1,5 +1,5 @@
-// The rig's back end. Simulated processes are real ones, so globals, descriptors, file locks, the
-// environment and death need no model. They only take turns.
+// The launcher's back end. Simulated processes are real ones, so globals, descriptors, file locks,
+// the environment and death need no model. They only run one at a time.
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -12,11 +12,11 @@
 
 #include "sim/gpu/grid.h"
 #include "sim/gpu/memory.h"
-#include "sim/gpu/stale.h"
+#include "sim/gpu/stale_loads.h"
 #include "sim/sanitizers.h"
-#include "sim/virtual_time/baton.h"
-#include "sim/virtual_time/engine.h"
+#include "sim/virtual_time/gpu_worker.h"
 #include "sim/virtual_time/os.h"
+#include "sim/virtual_time/scheduler.h"
 #include "support/launcher/backend.h"
 
 bool job_is_simulated(void) { return true; }
@@ -35,16 +35,16 @@ void *sim_map_shared(size_t bytes) {
 }
 
 static pid_t start_process(int index, int (*main)(int index, void *arg), void *arg) {
-  sim_actor *thread = sim_add_thread(index);
-  sim_actor *engine = sim_add_engine(index);
+  sim_task *thread = sim_add_thread(index);
+  sim_task *worker = sim_add_gpu_worker(index);
   pid_t child = fork();
   if (child < 0) sim_fault("cannot fork");
   if (child > 0) return child;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sim_process = index;
-  sim_start_actor(engine, sim_run_engine);
+  sim_start_task(worker, sim_run_gpu_worker);
   sim_hide_from_tsan();
-  sim_become(thread);
+  sim_enter_task(thread);
   sim_show_to_tsan();
   exit(main(index, arg));
 }
@@ -61,7 +61,7 @@ static int reap(pid_t *children, int count, int *results) {
       results[index] = WIFEXITED(status) ? WEXITSTATUS(status) : JOB_KILLED;
       if (sim_world->faulted) results[index] = SIM_FAULT;
       if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
-        sim_say("process %d died of signal %d", index, WTERMSIG(status));
+        sim_log("process %d died of signal %d", index, WTERMSIG(status));
       }
       return index;
     }
@@ -79,13 +79,13 @@ static void kill_survivors(const pid_t *children, int count, int *results) {
 
 static void supervise(pid_t *children, int count, int *results) {
   for (int left = count; left > 0 && !sim_world->faulted; left--) {
-    sim_pass_baton();
+    sim_switch_task();
     int index = reap(children, count, results);
     if (sim_remove_process(index)) {
-      sim_vacate_gpus(index);
+      sim_release_sms_of(index);
       sim_close_imports_of(index);
     } else {
-      sim_say("process %d was killed out of turn; use job_exit", index);
+      sim_log("process %d was killed while not scheduled; use job_exit", index);
       sim_world->faulted = true;
     }
   }
@@ -101,15 +101,15 @@ void job_run_processes(int count, int (*main)(int index, void *arg), void *arg, 
                        int *results) {
   if (count > SIM_MAX_PROCESSES) sim_fault("%d processes; at most %d", count, SIM_MAX_PROCESSES);
   sim_world_begin(deadline_s);
-  sim_baton_begin();
+  sim_scheduler_begin();
   sim_memory_begin();
-  sim_stale_begin();
+  sim_stale_loads_begin();
   (void)fflush(NULL);
   pid_t children[SIM_MAX_PROCESSES];
   for (int index = 0; index < count; index++) children[index] = start_process(index, main, arg);
   supervise(children, count, results);
   sim_memory_end();
-  sim_baton_end();
+  sim_scheduler_end();
 
   bool failed = false;
   for (int index = 0; index < count; index++) failed |= is_failure(results[index]);

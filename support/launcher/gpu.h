@@ -7,20 +7,19 @@
 
 #include "csrc/base/driver.h"
 
-#define GPU_DRIVER_CALLS(X)                 \
-  ALLSUM_DRIVER_CALLS(X)                    \
-  X(ThreadExchangeStreamCaptureMode, 10010) \
-  X(DevicePrimaryCtxReset, 11000)           \
-  X(DeviceGetName, 2000)                    \
-  X(DeviceCanAccessPeer, 4000)              \
-  X(DeviceGetP2PAttribute, 8000)            \
-  X(CtxSetCurrent, 4000)                    \
-  X(MemGetInfo, 3020)                       \
-  X(MemAllocAsync, 11020)                   \
-  X(MemFreeAsync, 11020)                    \
-  X(MemcpyHtoDAsync, 3020)                  \
-  X(MemcpyDtoHAsync, 3020)                  \
-  X(StreamQuery, 2000)                      \
+#define GPU_DRIVER_CALLS(X)       \
+  ALLSUM_DRIVER_CALLS(X)          \
+  X(DevicePrimaryCtxReset, 11000) \
+  X(DeviceGetName, 2000)          \
+  X(DeviceCanAccessPeer, 4000)    \
+  X(DeviceGetP2PAttribute, 8000)  \
+  X(CtxSetCurrent, 4000)          \
+  X(MemGetInfo, 3020)             \
+  X(MemAllocAsync, 11020)         \
+  X(MemFreeAsync, 11020)          \
+  X(MemcpyHtoDAsync, 3020)        \
+  X(MemcpyDtoHAsync, 3020)        \
+  X(StreamQuery, 2000)            \
   X(EventElapsedTime, 12080)
 
 typedef struct {
@@ -42,8 +41,7 @@ int gpu_count(void);
 // Weakest first.
 typedef enum { GPU_NO_LINK, GPU_PCIE, GPU_NVLINK } gpu_link;
 
-// Between two different devices. The driver does not name the link: native atomics stand for
-// NVLink.
+// Between two different devices. The driver does not name links, so native atomics mean NVLink.
 gpu_link gpu_link_between(int device, int peer);
 
 // Makes the device's primary context current on this thread.

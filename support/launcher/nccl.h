@@ -1,4 +1,4 @@
-// NCCL as oracle and rival. It is loaded at run time, so one binary serves any version.
+// NCCL for tests and benchmarks. It is loaded at run time, so one binary serves any version.
 #ifndef ALLSUM_SUPPORT_LAUNCHER_NCCL_H
 #define ALLSUM_SUPPORT_LAUNCHER_NCCL_H
 
@@ -6,8 +6,8 @@
 
 #include "support/launcher/ranks.h"
 
-// Older releases refuse to put several ranks on one GPU. The rig passes them off as separate hosts,
-// which gives right results at the speed of a loopback socket.
+// Older releases refuse to put several ranks on one GPU. The launcher passes them off as separate
+// hosts, which gives right results at the speed of a loopback socket.
 #define NCCL_SHARES_GPUS_FROM NCCL_VERSION(2, 32, 0)
 
 #define NCCL_CALLS(X)     \

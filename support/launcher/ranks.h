@@ -1,4 +1,4 @@
-// Starts one process per rank on the GPUs of this machine, several to a GPU if need be.
+// Starts a job: one process per rank on the GPUs of this machine, several to a GPU if need be.
 #ifndef ALLSUM_SUPPORT_LAUNCHER_RANKS_H
 #define ALLSUM_SUPPORT_LAUNCHER_RANKS_H
 

@@ -114,7 +114,7 @@ static void reduce(const ref_collective *call, int rank, const void *const *inpu
 
 // ---- Moves --------------------------------------------------------------------------------------
 
-// Each rank that has an input sends it, or the receiver's part of it. They land in rank order.
+// Each rank that has an input sends it, or the receiver's part of it. They arrive in rank order.
 static void move(const ref_collective *call, int rank, const void *const *inputs, char *output) {
   size_t row_bytes = call->hidden * ref_element_bytes(call->dtype);
   bool in_parts = has_all_parts(kinds[call->kind].input);

@@ -28,7 +28,7 @@ void ref_quantise(const ref_quantised *q, allsum_dtype dtype, const void *y);
 
 uint8_t ref_code(const ref_quantised *q, size_t row, size_t column);
 
-// What a GEMM takes the element for.
+// The value that a GEMM reads from the element's code and scale.
 double ref_dequantise(const ref_quantised *q, size_t row, size_t column);
 
 #endif  // ALLSUM_SUPPORT_REFERENCE_QUANT_H

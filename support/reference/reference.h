@@ -24,8 +24,7 @@ float ref_rsqrt(float x);
 
 void ref_sum(allsum_dtype dtype, int ranks, const void *const *inputs, size_t count, void *sum);
 
-// Applies `norm`, whose pointers are host pointers here, to dense rows of `sum`. Strides are
-// ignored.
+// Applies `norm`, whose pointers are host pointers here, to dense rows of `sum`. Ignores strides.
 void ref_norm(allsum_dtype dtype, size_t tokens, size_t hidden, const void *sum,
               const allsum_norm *norm, void *output);
 

@@ -159,19 +159,16 @@ static int leave_a_branch(job_rank *self, litmus_args args) {
 TEST(capture, fails_with_an_unjoined_branch) { passes(leave_a_branch); }
 
 static int free_and_synchronise_when_relaxed(job_rank *self, litmus_args args) {
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  CU_CHECK(ThreadExchangeStreamCaptureMode, &mode);
-  CHECK(mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
-  gpu_begin_capture(self->stream);
+  CU_CHECK(StreamBeginCapture, self->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   gpu_free(args.mine);
   CHECK(end_capture(self->stream) == CUDA_SUCCESS);
-  gpu_begin_capture(self->stream);
+  CU_CHECK(StreamBeginCapture, self->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   CHECK(gpu_cu.CtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   return 0;
 }
 
-TEST(capture, a_relaxed_thread_may_free_but_not_synchronise) {
+TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise) {
   passes(free_and_synchronise_when_relaxed);
 }
 

@@ -1,29 +1,29 @@
-// A process keeps its stores in flight in a direct-mapped table, so a load finds the one that it
-// might see in a single probe. A store that needs a taken slot lands the older one.
-#include "sim/gpu/stores.h"
+// A process keeps its buffered stores in a direct-mapped table, so a load finds the one that it
+// might see in a single probe. A store that needs a taken slot commits the older one.
+#include "sim/gpu/store_buffer.h"
 
 #include <string.h>
 
-#include "sim/gpu/stale.h"
+#include "sim/gpu/stale_loads.h"
 
 enum { ALL_WORDS = 0xF, SLOTS = 1 << 14 };
 
 typedef struct {
-  sim_link link;  // first, so that a link is its store
-  sim_outbox *outbox;
+  sim_store_list link;  // first, so that a link is its store
+  sim_store_buffer *store_buffer;
   sim_region *region;
   char *address;
   uint32_t number;
   uint16_t thread;
   uint8_t bytes;
-  uint8_t pieces;  // those yet to land, one bit each
+  uint8_t pieces;  // those yet to commit, one bit each
   char value[SIM_LINE];
 } store;
 
 static store slots[SLOTS];
 static size_t in_flight;
 
-// A packet is four words that land on their own. Anything smaller is atomic.
+// A packet is four words that commit on their own. Anything smaller is atomic.
 static size_t piece_bytes(const store *pending) {
   return pending->bytes == SIM_LINE ? sizeof(uint32_t) : pending->bytes;
 }
@@ -51,7 +51,7 @@ static store *pending_at(const sim_span *span) {
 }
 
 static bool is_ordered_before(const store *pending, const sim_agent *agent) {
-  if (pending->outbox != agent->outbox) return false;
+  if (pending->store_buffer != agent->store_buffer) return false;
   return pending->thread == agent->id || pending->number < agent->synced;
 }
 
@@ -67,9 +67,9 @@ static void copy_pieces(char *to, const store *pending, unsigned pieces) {
   }
 }
 
-static void land_pieces(store *pending, unsigned pieces) {
+static void commit_pieces(store *pending, unsigned pieces) {
   copy_pieces(pending->address, pending, pending->pieces & pieces);
-  sim_announce_change(pending->region);
+  sim_wake_pollers(pending->region);
   pending->pieces &= (uint8_t)~pieces;
   if (pending->pieces) return;
   pending->link.previous->next = pending->link.next;
@@ -77,19 +77,19 @@ static void land_pieces(store *pending, unsigned pieces) {
   in_flight--;
 }
 
-static void land(store *pending) { land_pieces(pending, pending->pieces); }
+static void commit(store *pending) { commit_pieces(pending, pending->pieces); }
 
-void sim_outbox_init(sim_outbox *outbox) {
-  outbox->weak = (sim_link){&outbox->weak, &outbox->weak};
-  outbox->strong = (sim_link){&outbox->strong, &outbox->strong};
+void sim_store_buffer_init(sim_store_buffer *buffer) {
+  buffer->weak = (sim_store_list){&buffer->weak, &buffer->weak};
+  buffer->strong = (sim_store_list){&buffer->strong, &buffer->strong};
 }
 
-bool sim_outbox_is_empty(const sim_outbox *outbox) {
-  return sim_is_empty(&outbox->weak) && sim_is_empty(&outbox->strong);
+bool sim_store_buffer_is_empty(const sim_store_buffer *buffer) {
+  return sim_is_empty(&buffer->weak) && sim_is_empty(&buffer->strong);
 }
 
 void sim_read(const sim_agent *agent, const sim_span *span, void *value) {
-  const store *pending = sim_outbox_is_empty(agent->outbox) ? NULL : pending_at(span);
+  const store *pending = sim_store_buffer_is_empty(agent->store_buffer) ? NULL : pending_at(span);
   if (!pending || !is_ordered_before(pending, agent)) {
     copy(value, span->address, span->bytes);
     return;
@@ -101,26 +101,27 @@ void sim_read(const sim_agent *agent, const sim_span *span, void *value) {
   copy(value, wanted, span->bytes);
 }
 
-void sim_land_at(const sim_span *span) {
+void sim_commit_at(const sim_span *span) {
   store *pending = pending_at(span);
-  if (pending) land(pending);
+  if (pending) commit(pending);
 }
 
 void sim_write_now(const sim_span *span, const void *value) {
-  sim_land_at(span);
+  sim_commit_at(span);
   copy(span->address, value, span->bytes);
-  sim_announce_change(span->region);
+  sim_wake_pollers(span->region);
 }
 
-void sim_write_later(const sim_agent *agent, const sim_span *span, const void *value, bool strong) {
+void sim_write_buffered(const sim_agent *agent, const sim_span *span, const void *value,
+                        bool strong) {
   store *slot = slot_for(span);
-  if (slot->pieces) land(slot);
-  sim_link *list = strong ? &agent->outbox->strong : &agent->outbox->weak;
+  if (slot->pieces) commit(slot);
+  sim_store_list *list = strong ? &agent->store_buffer->strong : &agent->store_buffer->weak;
   *slot = (store){.link = {list->previous, list},
-                  .outbox = agent->outbox,
+                  .store_buffer = agent->store_buffer,
                   .region = span->region,
                   .address = span->address,
-                  .number = agent->outbox->issued++,
+                  .number = agent->store_buffer->issued++,
                   .thread = (uint16_t)agent->id,
                   .bytes = (uint8_t)span->bytes,
                   .pieces = span->bytes == SIM_LINE ? ALL_WORDS : 1};
@@ -130,27 +131,27 @@ void sim_write_later(const sim_agent *agent, const sim_span *span, const void *v
   in_flight++;
 }
 
-static void land_ordered(sim_link *stores, const sim_agent *agent) {
-  for (sim_link *link = stores->next; link != stores; link = link->next) {
+static void commit_ordered(sim_store_list *stores, const sim_agent *agent) {
+  for (sim_store_list *link = stores->next; link != stores; link = link->next) {
     store *pending = (store *)link;
     if (!is_ordered_before(pending, agent)) continue;
     sim_keep_old_value(&(sim_span){pending->address, pending->bytes, pending->region});
-    land(pending);
+    commit(pending);
   }
 }
 
-void sim_land_ordered_before(const sim_agent *agent) {
-  land_ordered(&agent->outbox->weak, agent);
-  land_ordered(&agent->outbox->strong, agent);
+void sim_commit_ordered_before(const sim_agent *agent) {
+  commit_ordered(&agent->store_buffer->weak, agent);
+  commit_ordered(&agent->store_buffer->strong, agent);
 }
 
-void sim_land_all(sim_link *stores) {
-  while (!sim_is_empty(stores)) land((store *)stores->next);
+void sim_commit_all(sim_store_list *stores) {
+  while (!sim_is_empty(stores)) commit((store *)stores->next);
 }
 
-void sim_land_some(sim_link *stores) {
-  for (sim_link *link = stores->next; link != stores; link = link->next) {
-    uint32_t dice = sim_random(64);  // half land, a quarter tear, a quarter stay
-    if (dice < 48) land_pieces((store *)link, dice < 16 ? dice : ALL_WORDS);
+void sim_commit_some(sim_store_list *stores) {
+  for (sim_store_list *link = stores->next; link != stores; link = link->next) {
+    uint32_t dice = sim_random(64);  // half commit, a quarter tear, a quarter stay
+    if (dice < 48) commit_pieces((store *)link, dice < 16 ? dice : ALL_WORDS);
   }
 }

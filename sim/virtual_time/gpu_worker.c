@@ -1,11 +1,10 @@
-#include "sim/virtual_time/engine.h"
+#include "sim/virtual_time/gpu_worker.h"
 
 #include "sim/gpu/grid.h"
 #include "sim/gpu/warps.h"
 #include "sim/sanitizers.h"
 #include "sim/stream/queue.h"
-#include "sim/stream/turn.h"
-#include "sim/virtual_time/baton.h"
+#include "sim/virtual_time/scheduler.h"
 #include "support/launcher/backend.h"
 
 // Any rank falls behind now and then; the machine's stalled one does so often.
@@ -17,23 +16,23 @@ static uint64_t draw_stall(void) {
   return sim_one_in(32) ? sim_random(100 * SIM_MICROSECOND) : 0;
 }
 
-static void rest(bool busy) {
+static void wait_for_next_step(bool busy) {
   if (busy) {
-    sim_spend(1 + sim_random(4 * SIM_MICROSECOND));
-  } else if (sim_nap_end() != SIM_NEVER) {
-    sim_idle_until(sim_nap_end(), false);
+    sim_yield_for(1 + sim_random(4 * SIM_MICROSECOND));
+  } else if (sim_warp_delay_end() != SIM_NEVER) {
+    sim_idle_until(sim_warp_delay_end(), false);
   } else {
     sim_idle_until(sim_next_slow_check(), true);
   }
   uint64_t stall = draw_stall();
-  if (stall && !sim_world->overdue) sim_spend(stall);
+  if (stall && !sim_world->overdue) sim_yield_for(stall);
 }
 
-void *sim_run_engine(void *unused) {
+void *sim_run_gpu_worker(void *unused) {
   (void)unused;
   sim_hide_from_tsan();
   sim_warps_init();
-  while (!sim_world->overdue) rest(sim_take_turn());
+  while (!sim_world->overdue) wait_for_next_step(sim_step_gpus());
   sim_report_threads();
   sim_report_streams();
   sim_report_grids();
