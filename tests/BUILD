@@ -15,7 +15,7 @@ cc_library(
     ]),
     deps = [
         "//tests/harness",
-        "//tests/harness:probes_h",
+        "//tests/harness:kernels_h",
         "//tests/soak:sequences",
     ],
     alwayslink = True,
@@ -24,7 +24,7 @@ cc_library(
 cc_test(
     name = "sim_test",
     size = "large",
-    srcs = glob(["sim/*.c"]),
+    srcs = glob(["sim/*.c"]) + ["sim/machine.h"],
     linkopts = ["-Wl,--wrap=allsum_version"],
     shard_count = 2,
     tags = [

@@ -17,14 +17,6 @@ static const trial_spec usual = {
                 words);                                                                          \
   } while (0)
 
-static void check_untouched_and_usable(job_rank *self, trial *t) {
-  trial_fetch(t, self->stream);
-  CHECK(memcmp(t->after, t->before, t->bytes) == 0);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
-  trial_free(t);
-}
-
 COMM_TEST(arguments, bad_values_are_named, 2) {
   trial *t = trial_new(comm, self->stream, usual);
   CHECK_ERROR(allsum_all_reduce(NULL, &t->args, self->stream), ALLSUM_ERROR_ARGUMENT,

@@ -41,8 +41,7 @@ static void run_core(job_rank *self) {
     spec.hidden = pick(&cell, 2) ? 4096 : 1024;
     launches[spec.algorithm == ALLSUM_TWO_SHOT][spec.mode] += check_cell(self, comm, spec);
   }
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   const allsum_counters *both[] = {&info.one_shot, &info.two_shot};
   for (int i = 0; i < 2; i++) {
     CHECK(both[i]->push == launches[i][PUSH] && both[i]->pull == launches[i][PULL] &&

@@ -1,7 +1,7 @@
 // The collectives among one another, and on ranks that are far apart in time.
 #include "tests/harness/collective.h"
 #include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 // A collective, a fused all-reduce, or with neither a barrier.
 typedef struct {
@@ -19,15 +19,15 @@ static void draw_steps(job_rank *self, allsum_comm *comm, uint64_t *random, step
   }
   for (int i = 0; i < FUSED_STEPS; i++) {
     trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .pdl = ALLSUM_PDL, .hidden = 512};
-    spec.tokens = 1 + collective_draw(random, scaled(40, 3));
-    spec = with_method(spec, (int)collective_draw(random, METHODS));
+    spec.tokens = 1 + random_below(random, scaled(40, 3));
+    spec = with_method(spec, (int)random_below(random, METHODS));
     steps[REF_KINDS + i].fused = trial_new(comm, self->stream, spec);
   }
 }
 
 static void call_shuffled(job_rank *self, allsum_comm *comm, uint64_t *random, step *steps) {
   for (size_t left = STEPS; left > 0; left--) {
-    size_t index = collective_draw(random, left);
+    size_t index = random_below(random, left);
     step next = steps[index];
     steps[index] = steps[left - 1];
     steps[left - 1] = next;
@@ -39,8 +39,8 @@ static void call_shuffled(job_rank *self, allsum_comm *comm, uint64_t *random, s
 
 static void reseed_steps(job_rank *self, uint64_t *random, const step *steps) {
   for (const step *s = steps; s < steps + STEPS; s++) {
-    if (s->plain) collective_reseed(s->plain, collective_draw(random, UINT32_MAX), self->stream);
-    if (s->fused) trial_reseed(s->fused, collective_draw(random, UINT32_MAX), self->stream);
+    if (s->plain) collective_reseed(s->plain, random_below(random, UINT32_MAX), self->stream);
+    if (s->fused) trial_reseed(s->fused, random_below(random, UINT32_MAX), self->stream);
   }
 }
 
@@ -60,7 +60,7 @@ static void check_mixture(job_rank *self, allsum_comm *comm, uint64_t random) {
   CUgraphExec graph = gpu_end_capture(self->stream);
   for (int round = 0; round < 4; round++) {
     reseed_steps(self, &random, steps);
-    if ((int)collective_draw(&random, (size_t)self->size) == self->rank) job_sleep(1e-3);
+    if ((int)random_below(&random, (size_t)self->size) == self->rank) job_sleep(1e-3);
     if (round == 2) {
       call_shuffled(self, comm, &random, steps);
     } else {
@@ -100,7 +100,7 @@ static void outrun_receivers(job_rank *self, allsum_comm *comm, ref_kind kind, i
   collective *calls[CALLS];
   for (int i = 0; i < CALLS; i++) {
     spec.seed = (uint64_t)method * CALLS + (uint64_t)i;
-    calls[i] = collective_new(comm, self->stream, collective_by(spec, method));
+    calls[i] = collective_new(comm, self->stream, collective_with_method(spec, method));
   }
   bool root_sends = kind == REF_BROADCAST || kind == REF_SCATTER;
   bool is_slow = (self->rank == ROOT) != root_sends;
@@ -134,7 +134,7 @@ static void wait_for_late_host(job_rank *self, allsum_comm *comm, int late) {
 
 // The late rank makes the call at once, behind a kernel that lets its successor start early.
 static void wait_for_late_stream(job_rank *self, allsum_comm *comm, int late, CUfunction stall) {
-  probe_args args = {.delay_ns = 20000000};
+  test_kernel_args args = {.delay_ns = 20000000};
   double start = job_max(self, job_seconds());
   if (self->rank == late) gpu_launch(stall, 1, 32, &args, false, self->stream);
   CHECK_OK(allsum_barrier(comm, self->stream));
@@ -144,7 +144,7 @@ static void wait_for_late_stream(job_rank *self, allsum_comm *comm, int late, CU
 }
 
 COMM_TEST(collectives, the_barrier_holds_every_stream_back, 3) {
-  CUfunction stall = gpu_kernel(probe_image, "late_copy");
+  CUfunction stall = gpu_kernel(test_image, "late_copy");
   for (int late = 0; late < self->size; late++) {
     wait_for_late_host(self, comm, late);
     wait_for_late_stream(self, comm, late, stall);

@@ -59,8 +59,8 @@ static void run_patterns(job_rank *self) {
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-TEST(numerics, no_value_is_taken_for_the_empty_mark_on_2_ranks) { on_ranks(2, run_patterns); }
-TEST(numerics, no_value_is_taken_for_the_empty_mark_on_3_ranks) { on_ranks(3, run_patterns); }
+TEST(numerics, no_value_is_taken_for_the_sentinel_on_2_ranks) { on_ranks(2, run_patterns); }
+TEST(numerics, no_value_is_taken_for_the_sentinel_on_3_ranks) { on_ranks(3, run_patterns); }
 
 // The simulator has time for one column in every 31, which still meets each warp and lane.
 static size_t spike_column(size_t row) { return 2879 - row * scaled(1, 31); }
@@ -120,8 +120,7 @@ COMM_TEST(numerics, fp32_weights_are_read_as_fp32, 2) {
   check_answer(self, comm, spec, OUTPUT, alternating);
 }
 
-// Rows of NaN, of infinity, of zeros and of subnormals, among ordinary ones that they must not
-// touch.
+// Rows of NaN, of infinity, of zeros and of subnormals, among ordinary ones that must stay right.
 static void fill_special_rows(const trial_spec *spec, operand which, int rank, void *values,
                               size_t count) {
   (void)count;

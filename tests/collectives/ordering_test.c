@@ -3,26 +3,26 @@
 
 #include "csrc/comm/registry.h"
 #include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 static const trial_spec small = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 2, .hidden = 1024};
 
-static probe_args copy_args(char *to, const char *from, size_t bytes, uint32_t delay_ns) {
-  return (probe_args){.to = (uint32_t *)to,
-                      .from = (const uint32_t *)from,
-                      .words = (uint32_t)(bytes / 4),
-                      .delay_ns = delay_ns};
+static test_kernel_args copy_args(char *to, const char *from, size_t bytes, uint32_t delay_ns) {
+  return (test_kernel_args){.to = (uint32_t *)to,
+                            .from = (const uint32_t *)from,
+                            .words = (uint32_t)(bytes / 4),
+                            .delay_ns = delay_ns};
 }
 
 static void stall(CUstream stream, uint32_t delay_ns) {
-  probe_args args = copy_args(NULL, NULL, 0, delay_ns);
-  gpu_launch(gpu_kernel(probe_image, "late_copy"), 1, 32, &args, false, stream);
+  test_kernel_args args = copy_args(NULL, NULL, 0, delay_ns);
+  gpu_launch(gpu_kernel(test_image, "late_copy"), 1, 32, &args, false, stream);
 }
 
 // The producer lets the call start, and writes all its operands 200 us later.
 COMM_TEST(ordering, pdl_reads_nothing_before_the_producer_ends, 2) {
-  CUfunction late_copy = gpu_kernel(probe_image, "late_copy");
+  CUfunction late_copy = gpu_kernel(test_image, "late_copy");
   trial_spec spec = small;
   spec.fusion = PRE_POST;
   spec.pdl = ALLSUM_PDL | ALLSUM_PDL_EARLY_TRIGGER;
@@ -30,7 +30,7 @@ COMM_TEST(ordering, pdl_reads_nothing_before_the_producer_ends, 2) {
     trial *t = trial_new(comm, self->stream, with_method(spec, method));
     char *operands = gpu_alloc(t->bytes);
     gpu_upload(operands, t->before, t->bytes, self->stream);
-    probe_args args = copy_args(t->device, operands, t->bytes, 200000);
+    test_kernel_args args = copy_args(t->device, operands, t->bytes, 200000);
     gpu_begin_capture(self->stream);
     CU_CHECK(MemsetD8Async, (CUdeviceptr)t->device, 0, t->bytes, self->stream);
     gpu_launch(late_copy, 1, 128, &args, false, self->stream);
@@ -50,16 +50,16 @@ COMM_TEST(ordering, pdl_reads_nothing_before_the_producer_ends, 2) {
 // soon.
 RANK_TEST(ordering, without_the_pdl_wait_the_producer_is_missed, 1) {
   enum { BYTES = 1024 };
-  CUfunction late_copy = gpu_kernel(probe_image, "late_copy");
-  CUfunction hasty_copy = gpu_kernel(probe_image, "hasty_copy");
+  CUfunction late_copy = gpu_kernel(test_image, "late_copy");
+  CUfunction copy_without_pdl_wait = gpu_kernel(test_image, "copy_without_pdl_wait");
   char *source = gpu_alloc((size_t)3 * BYTES);
-  probe_args produce = copy_args(source + BYTES, source, BYTES, 200000);
-  probe_args consume = copy_args(source + (size_t)2 * BYTES, source + BYTES, BYTES, 0);
+  test_kernel_args produce = copy_args(source + BYTES, source, BYTES, 200000);
+  test_kernel_args consume = copy_args(source + (size_t)2 * BYTES, source + BYTES, BYTES, 0);
   gpu_begin_capture(self->stream);
   CU_CHECK(MemsetD8Async, (CUdeviceptr)source, 1, BYTES, self->stream);
   CU_CHECK(MemsetD8Async, (CUdeviceptr)produce.to, 2, BYTES, self->stream);
   gpu_launch(late_copy, 1, 128, &produce, false, self->stream);
-  gpu_launch(hasty_copy, 1, 128, &consume, true, self->stream);
+  gpu_launch(copy_without_pdl_wait, 1, 128, &consume, true, self->stream);
   CUgraphExec graph = gpu_end_capture(self->stream);
   char seen = 0;
   for (int replay = 0; replay < 20 && seen != 2; replay++) {
@@ -96,7 +96,7 @@ COMM_TEST(ordering, graphs_replay_among_eager_calls, 3) {
 }
 
 // Leaves the communicator as if it had run for a long time, with its clock and flags near `value`.
-static void age(job_rank *self, allsum_comm *handle, uint32_t value) {
+static void fast_forward(job_rank *self, allsum_comm *handle, uint32_t value) {
   allsum_communicator *comm = NULL;
   CHECK_OK(allsum_lock(handle, ALLSUM_OPEN, &comm));
   allsum_control *control = malloc(sizeof *control);
@@ -122,7 +122,7 @@ static void age(job_rank *self, allsum_comm *handle, uint32_t value) {
 COMM_TEST(ordering, counters_wrap, 3) {
   static const uint32_t starts[] = {(1U << 31) - 6, UINT32_MAX - 5};
   for (size_t i = 0; i < COUNT(starts); i++) {
-    age(self, comm, starts[i]);
+    fast_forward(self, comm, starts[i]);
     check_every_method(self, comm,
                        (trial_spec){.dtype = ALLSUM_FLOAT16, .tokens = 1, .hidden = 64});
     check_every_method(
@@ -184,14 +184,15 @@ static void check_and_free(trial **trials, int count, CUstream stream) {
 // Each rank holds back another branch. In between, a call goes into a second capture.
 COMM_TEST(ordering, a_graphs_branches_keep_their_order, 2) {
   CUstream streams[] = {self->stream, gpu_new_stream(), gpu_new_stream()};
-  CUfunction late_copy = gpu_kernel(probe_image, "late_copy");
+  CUfunction late_copy = gpu_kernel(test_image, "late_copy");
   for (int method = 0; method < STAGED_METHODS; method++) {
     trial *trials[3];
     make_alike(comm, self->stream, method, trials, 3);
     CU_CHECK(StreamBeginCapture, streams[0], CU_STREAM_CAPTURE_MODE_RELAXED);
     CU_CHECK(StreamBeginCapture, streams[2], CU_STREAM_CAPTURE_MODE_RELAXED);
     make_wait(streams[1], streams[0]);
-    gpu_launch(late_copy, 1, 32, &(probe_args){.delay_ns = 2000000}, false, streams[self->rank]);
+    gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = 2000000}, false,
+               streams[self->rank]);
     for (int i = 0; i < 3; i++) CHECK_OK(trial_call(trials[2 * i % 3], streams[2 * i % 3]));
     make_wait(streams[0], streams[1]);
     CUgraphExec graphs[] = {gpu_end_capture(streams[0]), gpu_end_capture(streams[2])};

@@ -27,8 +27,8 @@ static void for_each_case(job_rank *self, allsum_comm *comm, size_t most_hidden,
 static void check_methods(job_rank *self, allsum_comm *comm, collective_spec spec) {
   uint64_t random = spec.seed;
   for (int method = 0; method < COLLECTIVE_METHODS; method++) {
-    spec.own = collective_draw_habits(&random, self->rank);
-    check_collective(self, comm, collective_by(spec, method));
+    spec.own = collective_draw_rank_options(&random, self->rank);
+    check_collective(self, comm, collective_with_method(spec, method));
   }
 }
 
@@ -79,9 +79,10 @@ static void check_counts(job_rank *self, allsum_comm *comm, ref_kind kind, uint6
 // Even one part is larger than the workspace. On the simulator it is larger than any buffer there.
 static void check_chunks(job_rank *self, allsum_comm *comm, ref_kind kind, uint64_t *random) {
   for (int method = 1; method < COLLECTIVE_METHODS; method++) {
-    collective_spec spec = collective_by(collective_draw_spec(random, self, kind, 1), method);
+    collective_spec spec =
+        collective_with_method(collective_draw_spec(random, self, kind, 1), method);
     size_t bytes = scaled(300 << 10, spec.transfer == ALLSUM_PUSH ? 40 << 10 : 80 << 10);
-    spec.call.tokens = collective_draw(random, 2) ? 1 : 7;
+    spec.call.tokens = random_below(random, 2) ? 1 : 7;
     spec.call.hidden = bytes / ref_element_bytes(spec.call.dtype) / spec.call.tokens + 1;
     check_collective(self, comm, spec);
   }
@@ -101,27 +102,27 @@ RANK_TEST(collectives, take_any_count_in_a_tiny_workspace, 3) {
 
 // ---- The words that push reserves ---------------------------------------------------------------
 
-#define EMPTY_MARK 0xFFFFFFFFU
-#define ESCAPE 0xFFFFFFFEU
+#define SENTINEL 0xFFFFFFFFU
+#define ESCAPED_SENTINEL 0xFFFFFFFEU
 
 enum { PACKET_WORDS = 4, MIXTURES = 4 * 4 * 4 * 4, SPARSE_GAP = 29 };
 
-// Each word of a packet is the mark, the escape, a small number or left random, in all mixtures.
+// Each word of a packet is the sentinel, its escape, a small number or random, in all mixtures.
 static uint32_t dense_word(size_t index, uint32_t random) {
   size_t mixture = index / PACKET_WORDS % MIXTURES;
-  const uint32_t words[] = {EMPTY_MARK, ESCAPE, random % 16, random};
+  const uint32_t words[] = {SENTINEL, ESCAPED_SENTINEL, random % 16, random};
   return words[mixture >> 2 * (index % PACKET_WORDS) & 3];
 }
 
 // The gap is odd, so each of the two visits every position of a packet.
 static uint32_t sparse_word(size_t index, uint32_t random) {
   if (index % SPARSE_GAP != 0) return random;
-  return index / SPARSE_GAP / PACKET_WORDS % 2 ? ESCAPE : EMPTY_MARK;
+  return index / SPARSE_GAP / PACKET_WORDS % 2 ? ESCAPED_SENTINEL : SENTINEL;
 }
 
 static uint32_t solid_word(size_t index, uint32_t random) {
   (void)index, (void)random;
-  return EMPTY_MARK;
+  return SENTINEL;
 }
 
 static uint32_t (*pattern)(size_t index, uint32_t random);
@@ -147,8 +148,8 @@ static void check_pattern(job_rank *self, allsum_comm *comm, collective_spec spe
   // With a tail of less than a packet.
   spec.call.hidden = (packets * 16 + 12) / ref_element_bytes(spec.call.dtype);
   if (spec.transfer != ALLSUM_PUSH) check_collective(self, comm, spec);
-  check_collective(self, comm, collective_by(spec, 1));
-  check_collective(self, comm, collective_by(spec, 2));
+  check_collective(self, comm, collective_with_method(spec, 1));
+  check_collective(self, comm, collective_with_method(spec, 2));
 }
 
 // ---- Values at the edges of each type -----------------------------------------------------------
@@ -166,8 +167,8 @@ static void set_edge(allsum_dtype dtype, void *values, size_t index, size_t edge
   if (!ref_is_float(dtype)) return;
   ref_set(dtype, values, index, floats[edge]);
   size_t element = ref_element_bytes(dtype);
-  bool as_empty_mark = edge == 0 && index / 2 % 2;
-  if (as_empty_mark) memset((char *)values + index * element, 0xFF, element);
+  bool as_sentinel = edge == 0 && index / 2 % 2;
+  if (as_sentinel) memset((char *)values + index * element, 0xFF, element);
 }
 
 // Across the three ranks, the edges meet in every order.
@@ -182,7 +183,7 @@ static void check_edges(job_rank *self, allsum_comm *comm, collective_spec spec)
   spec.call.tokens = 1;
   spec.call.hidden = EDGE_MIXTURES;
   for (int method = 1; method <= 4; method++)
-    check_collective(self, comm, collective_by(spec, method));
+    check_collective(self, comm, collective_with_method(spec, method));
 }
 
 COMM_TEST(collectives, keep_reserved_words_and_handle_nans_zeros_and_overflow, EDGE_RANKS) {

@@ -6,7 +6,7 @@ static void run_sequences(job_rank *self) {
   soak(self, (soak_options){.seed = 100 * (uint64_t)self->size,
                             .calls = scaled(50000, 600 / (size_t)self->size),
                             .round_calls = scaled(20000, 20),
-                            .kinds = scaled(100, 10),
+                            .cases = scaled(100, 10),
                             .most_bytes = scaled(512 << 10, 16 << 10),
                             .most_comms = 8,
                             .config = test_config()});

@@ -38,14 +38,13 @@ COMM_TEST(shapes, zero_copy_stages_what_it_cannot_read_in_place, 2) {
                      .mode = ZERO_COPY_BOTH,
                      .tokens = 3,
                      .hidden = 1024};
-  allsum_info info = ALLSUM_INFO_INIT;
   check_trial(self, comm, spec);
   spec.misalignment = 1;
   check_trial(self, comm, spec);
   spec.misalignment = 0;
   spec.padding = 8;
   check_trial(self, comm, spec);
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(info.two_shot.zero_copy == 1 && info.two_shot.pull == 2);
 }
 
@@ -127,7 +126,7 @@ static void call_on_pool_memory(trial *t, CUstream stream) {
   CUdeviceptr copy = 0;
   CU_CHECK(MemAllocAsync, &copy, t->bytes, stream);
   CU_CHECK(MemcpyDtoDAsync, copy, (CUdeviceptr)t->device, t->bytes, stream);
-  trial_aim(t, (char *)copy);
+  trial_retarget(t, (char *)copy);
   CHECK_OK(trial_call(t, stream));
   CU_CHECK(MemcpyDtoDAsync, (CUdeviceptr)t->device, copy, t->bytes, stream);
   CU_CHECK(MemFreeAsync, copy, stream);

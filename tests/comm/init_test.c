@@ -1,4 +1,4 @@
-// The ways in and out.
+// Creating and destroying communicators.
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
@@ -45,7 +45,7 @@ RANK_TEST(init, bad_arguments_are_named, 1) {
 
 static char profile[PATH_MAX];
 
-static void differ(job_rank *self) {
+static void init_with_differing_settings(job_rank *self) {
   allsum_config config = test_config();
   config.workspace_bytes = (size_t)(1 + (self->rank == 2)) << 20;
   CHECK_ERROR(init(self, &config), ALLSUM_ERROR_MISMATCH,
@@ -62,8 +62,7 @@ static void differ(job_rank *self) {
   config.profile = profile;
   allsum_comm *comm = job_new_comm(self, &config);
   check_trial(self, comm, usual);
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(info.two_shot.copy_engine == 1 && strcmp(info.tuning, "a tuning profile") == 0);
   CHECK_OK(allsum_comm_destroy(comm));
 }
@@ -73,7 +72,7 @@ TEST(init, ranks_must_agree_on_settings_and_profile) {
   FILE *file = fopen(profile, "w");
   CHECK(file && fputs("allsum-profile 1\n3 rmsnorm two_shot copy_engine max\n", file) > 0);
   CHECK(fclose(file) == 0);
-  on_ranks(3, differ);
+  on_ranks(3, init_with_differing_settings);
 }
 
 // Each call is a kernel's first use, and the earlier ranks' kernels are already waiting for it.
@@ -126,8 +125,7 @@ RANK_TEST(init, a_rank_is_not_a_device_number, 3) {
   CU_CHECK(CtxGetCurrent, &before);
   allsum_comm *comm = job_new_comm(self, &config);
   CU_CHECK(CtxGetCurrent, &after);
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(before == after && info.device == config.device && info.rank == self->rank);
   gpu_use(config.device);
   self->stream = gpu_new_stream();
@@ -152,7 +150,7 @@ typedef struct {
   int descriptors;
 } usage;
 
-static usage settle(job_rank *self) {
+static usage usage_at_rest(job_rank *self) {
   usage now = {0};
   size_t total = 0;
   job_barrier(self);
@@ -173,9 +171,9 @@ RANK_TEST(init, create_and_destroy_leak_nothing, 2) {
     check_trial(self, comm, with_method(usual, (int)cycle % METHODS));
     if (cycle % 2 == (size_t)self->rank) job_sleep(2e-3);
     CHECK_OK(allsum_comm_destroy(comm));
-    if (cycle == METHODS) first = settle(self);
+    if (cycle == METHODS) first = usage_at_rest(self);
   }
-  usage last = settle(self);
+  usage last = usage_at_rest(self);
   CHECKF(last.free_bytes >= first.free_bytes && last.descriptors == first.descriptors,
          "free memory went from %zu to %zu, and descriptors from %d to %d", first.free_bytes,
          last.free_bytes, first.descriptors, last.descriptors);
@@ -192,14 +190,14 @@ RANK_TEST(init, a_rank_may_exit_without_destroy, 2) {
 
 RANK_TEST(init, the_default_workspace_takes_128_mib, 1) {
   CHECK_OK(init(self, NULL));  // the driver keeps some memory from its first use
-  size_t before = settle(self).free_bytes;
+  size_t before = usage_at_rest(self).free_bytes;
   allsum_config config = ALLSUM_CONFIG_INIT;
   config.workspace_bytes = 2 << 20;
   allsum_comm *comm = job_new_comm(self, &config);
-  size_t besides_workspace = before - settle(self).free_bytes - config.workspace_bytes;
+  size_t besides_workspace = before - usage_at_rest(self).free_bytes - config.workspace_bytes;
   CHECK_OK(allsum_comm_destroy(comm));
   comm = job_new_comm(self, NULL);
-  size_t taken = before - settle(self).free_bytes;
+  size_t taken = before - usage_at_rest(self).free_bytes;
   CHECKF(taken - besides_workspace == 128 << 20, "%zu bytes, %zu of them code", taken,
          besides_workspace);
   CHECK_OK(allsum_comm_destroy(comm));

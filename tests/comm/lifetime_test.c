@@ -1,5 +1,4 @@
-// Memory lives as long as anything can reach it: a queued call, a graph, the caller, another
-// thread.
+// Memory lives as long as a queued call, a graph, the caller or another thread can reach it.
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,12 +19,6 @@ RANK_TEST(lifetime, destroy_lets_queued_calls_finish, 2) {
   trial_fetch(t, self->stream);
   CHECK(trial_matches(t));
   trial_free(t);
-}
-
-static void *abort_soon(void *comm) {
-  job_sleep(0.05);
-  CHECK_OK(allsum_comm_abort(comm));
-  return NULL;
 }
 
 // Rank 1 never calls. An abort, which the program has asked for, is no failure to report.

@@ -1,6 +1,6 @@
 // Kernels that wait leave room for each other, under the default settings.
 #include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 enum { MOST_COMMS = 8 };
 
@@ -11,7 +11,7 @@ static void run_at_once(job_rank *self, int count, trial_spec spec) {
   allsum_comm *comms[MOST_COMMS];
   CUstream streams[MOST_COMMS];
   trial *trials[MOST_COMMS];
-  CUfunction late_copy = gpu_kernel(probe_image, "late_copy");
+  CUfunction late_copy = gpu_kernel(test_image, "late_copy");
   for (int i = 0; i < count; i++, spec.seed++) {
     comms[i] = job_new_comm(self, &config);
     streams[i] = gpu_new_stream();
@@ -21,7 +21,7 @@ static void run_at_once(job_rank *self, int count, trial_spec spec) {
     job_barrier(self);
     for (int i = 0; i < count; i++) {
       bool is_late = (i < on_time) == (self->rank % 2 == 0);
-      gpu_launch(late_copy, 1, 32, &(probe_args){.delay_ns = is_late ? 20000000 : 0}, false,
+      gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = is_late ? 20000000 : 0}, false,
                  streams[i]);
       for (int call = 0; call < 2; call++) CHECK_OK(trial_call(trials[i], streams[i]));
     }
@@ -61,11 +61,11 @@ TEST(neighbours, two_communicators_may_ask_for_the_early_trigger) {
 RANK_TEST(neighbours, a_timeout_says_if_the_late_rank_had_enqueued_the_call, 2) {
   allsum_config config = test_config();
   config.timeout_ms = 100;
-  CUfunction late_copy = gpu_kernel(probe_image, "late_copy");
+  CUfunction late_copy = gpu_kernel(test_image, "late_copy");
   for (int enqueues = 0; enqueues < 2; enqueues++) {
     allsum_comm *comm = job_new_comm(self, &config);
     if (self->rank == 1 && enqueues) {
-      gpu_launch(late_copy, 1, 32, &(probe_args){.delay_ns = 400000000}, false, self->stream);
+      gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = 400000000}, false, self->stream);
       CHECK_OK(allsum_barrier(comm, self->stream));
     }
     job_barrier(self);

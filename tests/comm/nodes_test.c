@@ -143,11 +143,11 @@ static void check_sums(job_rank *self, allsum_comm *comm, uint64_t random) {
   static const size_t hiddens[] = {1, 7, 256, 1237, 2880};
   for (size_t i = 0; i < METHODS * COUNT(fusions); i++) {
     trial_spec spec = with_method((trial_spec){.fusion = fusions[i / METHODS]}, (int)(i % METHODS));
-    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + collective_draw(&random, 3));
-    spec.aliasing = (aliasing)collective_draw(&random, ALIASINGS);
-    spec.tokens = 1 + collective_draw(&random, scaled(40, 4));
-    spec.hidden = hiddens[collective_draw(&random, COUNT(hiddens))];
-    collective_habits own = collective_draw_habits(&random, self->rank);
+    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + random_below(&random, 3));
+    spec.aliasing = (aliasing)random_below(&random, ALIASINGS);
+    spec.tokens = 1 + random_below(&random, scaled(40, 4));
+    spec.hidden = hiddens[random_below(&random, COUNT(hiddens))];
+    collective_rank_options own = collective_draw_rank_options(&random, self->rank);
     spec.pdl = own.pdl;
     if (spec.mode < ZERO_COPY) {
       spec.misalignment = own.input.misalignment;
@@ -168,8 +168,7 @@ static void run_sums(job_rank *self) {
   for (config.transport = ALLSUM_TRANSPORT_PEER; config.transport <= ALLSUM_TRANSPORT_HOST;
        config.transport++) {
     allsum_comm *comm = join(&net, config);
-    allsum_info info = ALLSUM_INFO_INIT;
-    CHECK_OK(allsum_comm_info(comm, &info));
+    allsum_info info = info_of(comm);
     CHECK(info.nodes == NODES && info.size == node_size && info.rank == local_rank);
     check_sums(self, comm, 2 * (uint64_t)node_size + config.transport);
     CHECK_OK(allsum_comm_destroy(comm));

@@ -15,12 +15,6 @@ static allsum_config config_for(allsum_transport transport) {
   return config;
 }
 
-static allsum_info info_of(const allsum_comm *comm) {
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
-  return info;
-}
-
 // Every method with every fusion; the other factors are drawn.
 static void sample_all_reduces(job_rank *self, allsum_comm *comm, uint64_t *random) {
   static const unsigned fusions[] = {PLAIN, LLAMA,
@@ -28,11 +22,11 @@ static void sample_all_reduces(job_rank *self, allsum_comm *comm, uint64_t *rand
   static const size_t hiddens[] = {256, 1237, 2880};
   for (size_t i = 0; i < METHODS * COUNT(fusions); i++) {
     trial_spec spec = {.fusion = fusions[i / METHODS]};
-    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + collective_draw(random, 3));
-    spec.aliasing = (aliasing)collective_draw(random, ALIASINGS);
-    spec.pdl = collective_draw(random, 4);
-    spec.tokens = 1 + collective_draw(random, scaled(64, 3));
-    spec.hidden = hiddens[collective_draw(random, COUNT(hiddens))];
+    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + random_below(random, 3));
+    spec.aliasing = (aliasing)random_below(random, ALIASINGS);
+    spec.pdl = random_below(random, 4);
+    spec.tokens = 1 + random_below(random, scaled(64, 3));
+    spec.hidden = hiddens[random_below(random, COUNT(hiddens))];
     check_trial(self, comm, with_method(spec, (int)(i % METHODS)));
   }
 }
@@ -41,7 +35,7 @@ static void sample_collectives(job_rank *self, allsum_comm *comm, uint64_t *rand
   for (ref_kind kind = 0; kind < REF_KINDS; kind++) {
     for (int method = 0; method < COLLECTIVE_METHODS; method++) {
       collective_spec spec = collective_draw_spec(random, self, kind, scaled(8192, 200));
-      check_collective(self, comm, collective_by(spec, method));
+      check_collective(self, comm, collective_with_method(spec, method));
     }
   }
 }
@@ -59,7 +53,7 @@ static void run_on_host(job_rank *self) {
   soak(self, (soak_options){.seed = random,
                             .calls = scaled(3000, 30),
                             .round_calls = scaled(2000, 20),
-                            .kinds = scaled(30, 10),
+                            .cases = scaled(30, 10),
                             .most_bytes = scaled(128 << 10, 8 << 10),
                             .most_comms = 1,
                             .config = config});

@@ -23,7 +23,7 @@ static allsum_failure check_failed(trial *t, CUstream stream, allsum_status stat
   return failure;
 }
 
-static void end(trial *t) {
+static void clean_up(trial *t) {
   allsum_comm *comm = t->comm;
   trial_free(t);
   CHECK_OK(allsum_comm_destroy(comm));
@@ -64,7 +64,7 @@ RANK_TEST(failure, ranks_that_disagree_are_told_so, 3) {
                strstr(allsum_last_error(), "a call with another"),
            "%s", allsum_last_error());
     if (self->rank != 1 || (way != 0 && way != 5)) CHECK(trial_is_poisoned(t));
-    end(t);
+    clean_up(t);
   }
 }
 
@@ -79,7 +79,7 @@ RANK_TEST(failure, zero_copy_at_different_offsets_is_a_mismatch, 2) {
   t->args.input = (const char *)t->args.input + (size_t)16 * (size_t)self->rank;
   CU_CHECK(GraphLaunch, capture_calls(self, t, 1), self->stream);
   check_failed(t, self->stream, ALLSUM_ERROR_MISMATCH, "ranks disagree");
-  end(t);
+  clean_up(t);
 }
 
 RANK_TEST(failure, a_refusal_on_one_rank_never_pairs_different_calls, 2) {
@@ -99,7 +99,7 @@ RANK_TEST(failure, a_refusal_on_one_rank_never_pairs_different_calls, 2) {
   CHECK_OK(trial_call(t, self->stream));
   allsum_failure failure = check_failed(t, self->stream, ALLSUM_ERROR_MISMATCH, "ranks disagree");
   CHECK(failure.call == (self->rank == 0 ? 5 : 4));
-  end(t);
+  clean_up(t);
 }
 
 // Twenty calls are queued, and all end within one timeout. The late rank then gets no sum either.
@@ -117,7 +117,7 @@ RANK_TEST(failure, a_missing_rank_is_named_and_a_new_communicator_works, 3) {
     CHECK(failure.rank == 1 && failure.call == 1);
     CHECK(job_seconds() - start < (double)timeout_ms / 1000 + 1.5);
     if (self->rank != 1) job_barrier(self);
-    end(t);
+    clean_up(t);
   }
 }
 
@@ -128,13 +128,7 @@ RANK_TEST(failure, a_late_rank_is_waited_for, 2) {
   if (self->rank == 1) job_sleep(0.5);
   CHECK_OK(trial_call(t, self->stream));
   check_result(t, self->stream);
-  end(t);
-}
-
-static void *abort_soon(void *comm) {
-  job_sleep(0.05);
-  CHECK_OK(allsum_comm_abort(comm));
-  return NULL;
+  clean_up(t);
 }
 
 // Rank 2 never calls. First a waiting rank aborts, then the idle one.
@@ -155,7 +149,7 @@ RANK_TEST(failure, abort_from_another_thread_frees_every_rank, 3) {
     if (self->rank == aborter) CHECK(pthread_join(thread, NULL) == 0);
     job_barrier(self);
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_ABORTED, "aborted the communicator");
-    end(t);
+    clean_up(t);
   }
 }
 
@@ -166,7 +160,7 @@ RANK_TEST(failure, a_rank_that_destroys_early_is_named_at_once, 2) {
     CHECK_OK(trial_call(t, self->stream));
     CHECK(check_failed(t, self->stream, ALLSUM_ERROR_RANK_LOST, "rank 1 died or left").rank == 1);
   }
-  end(t);
+  clean_up(t);
 }
 
 static void *die_soon(void *unused) {
@@ -191,7 +185,7 @@ static void survive_by_timeout(job_rank *self) {
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   CHECK_ERROR(allsum_comm_status(comm, &failure), ALLSUM_ERROR_RANK_LOST, "rank 1 died");
   CHECK(failure.rank == 1 && failure.call > 0 && job_seconds() - start < 3);
-  end(t);
+  clean_up(t);
 }
 
 TEST(failure, a_rank_killed_in_mid_run_is_named) { on_ranks_with_victim(3, 1, survive_by_timeout); }
@@ -207,7 +201,7 @@ static void survive_by_polling(job_rank *self) {
   CHECK(check_failed(t, self->stream, ALLSUM_ERROR_RANK_LOST, "rank 0 died").rank == 0);
   void *buffer = NULL;
   CHECK_ERROR(allsum_mem_alloc(comm, 1, &buffer), ALLSUM_ERROR_RANK_LOST, "rank 0");
-  end(t);
+  clean_up(t);
 }
 
 TEST(failure, polling_the_status_finds_a_dead_rank_before_the_timeout) {

@@ -81,15 +81,16 @@ typedef struct {
   allsum_comm *comm;
   collective *call;  // NULL for the barrier
   CUgraphExec graph;
-} doomed;
+} failing_call;
 
 // Captured, so that no rank's host can learn of the failure first and refuse to launch.
-static doomed prepare(job_rank *self, collective_spec spec, bool on_host, uint64_t timeout_ms) {
+static failing_call prepare(job_rank *self, collective_spec spec, bool on_host,
+                            uint64_t timeout_ms) {
   allsum_config config = test_config();
   config.timeout_ms = timeout_ms;
   config.workspace_bytes = 2 << 20;
   config.transport = on_host ? ALLSUM_TRANSPORT_HOST : ALLSUM_TRANSPORT_PEER;
-  doomed d = {.comm = job_new_comm(self, &config)};
+  failing_call d = {.comm = job_new_comm(self, &config)};
   if (spec.call.kind != BARRIER) d.call = collective_new(d.comm, self->stream, spec);
   gpu_begin_capture(self->stream);
   CHECK_OK(d.call ? collective_call(d.call, self->stream) : allsum_barrier(d.comm, self->stream));
@@ -98,13 +99,13 @@ static doomed prepare(job_rank *self, collective_spec spec, bool on_host, uint64
   return d;
 }
 
-static void launch_and_check_poison(job_rank *self, doomed d) {
+static void launch_and_check_poison(job_rank *self, failing_call d) {
   CU_CHECK(GraphLaunch, d.graph, self->stream);
   CU_CHECK(StreamSynchronize, self->stream);
   if (d.call) collective_check_poisoned(d.call, self->stream);
 }
 
-static void finish(job_rank *self, doomed d, allsum_status status, const char *words) {
+static void finish(job_rank *self, failing_call d, allsum_status status, const char *words) {
   job_barrier(self);
   CHECK_ERROR(allsum_comm_status(d.comm, NULL), status, words);
   CHECK_ERROR(allsum_barrier(d.comm, self->stream), status, words);
@@ -115,7 +116,7 @@ static void finish(job_rank *self, doomed d, allsum_status status, const char *w
 
 RANK_TEST(collectives, that_ranks_disagree_on_are_a_mismatch, 3) {
   // What ranks 0 and 2 call, and what rank 1 does.
-  static const ref_collective quarrels[][2] = {
+  static const ref_collective disagreements[][2] = {
       {{.kind = REF_BROADCAST}, {.kind = REF_BROADCAST, .root = 1}},
       {{.kind = REF_SCATTER}, {.kind = REF_SCATTER, .root = 2}},
       {{.kind = REF_REDUCE, .root = 1}, {.kind = REF_REDUCE}},
@@ -126,13 +127,13 @@ RANK_TEST(collectives, that_ranks_disagree_on_are_a_mismatch, 3) {
       {{.kind = REF_GATHER}, {.kind = REF_SCATTER}},
       {{.kind = REF_ALL_REDUCE}, {.kind = REF_REDUCE}},
       {{.kind = REF_BROADCAST}, {.kind = BARRIER}}};
-  for (size_t i = 0; i < 2 * COUNT(quarrels); i++) {
-    collective_spec spec = {.call = quarrels[i / 2][self->rank == 1],
+  for (size_t i = 0; i < 2 * COUNT(disagreements); i++) {
+    collective_spec spec = {.call = disagreements[i / 2][self->rank == 1],
                             .transfer = i % 2 ? ALLSUM_PULL : ALLSUM_PUSH};
     if (!spec.call.dtype) spec.call.dtype = ALLSUM_FLOAT32;
     spec.call.tokens = 2;
     spec.call.hidden = 300;
-    doomed d = prepare(self, spec, i % 3 == 0, 20000);
+    failing_call d = prepare(self, spec, i % 3 == 0, 20000);
     launch_and_check_poison(self, d);
     finish(self, d, ALLSUM_ERROR_MISMATCH, "ranks disagree");
   }
@@ -145,7 +146,7 @@ RANK_TEST(collectives, that_a_rank_misses_are_poisoned, 3) {
   for (size_t i = 0; i < scaled(1, 6) * (BARRIER + 1); i++) {
     collective_spec spec = {.call.kind = (ref_kind)(i % (BARRIER + 1))};
     if (spec.call.kind != BARRIER) spec = collective_draw_spec(&random, self, spec.call.kind, 600);
-    doomed d = prepare(self, spec, i % 3 == 0, 100);
+    failing_call d = prepare(self, spec, i % 3 == 0, 100);
     if (self->rank == 1) {
       job_barrier(self);
       CU_CHECK(GraphLaunch, d.graph, self->stream);

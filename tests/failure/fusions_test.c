@@ -14,9 +14,7 @@ static trial *new_trial(job_rank *self, trial_spec spec, uint64_t timeout_ms) {
 
 // Captured, so that no rank's host can learn of the failure first and refuse to launch.
 static CUgraphExec capture(job_rank *self, const trial *t) {
-  gpu_begin_capture(self->stream);
-  CHECK_OK(trial_call(t, self->stream));
-  CUgraphExec graph = gpu_end_capture(self->stream);
+  CUgraphExec graph = capture_trial(t, self->stream);
   job_barrier(self);
   return graph;
 }
@@ -31,7 +29,7 @@ static void check_fails(job_rank *self, trial *t, CUgraphExec graph, allsum_stat
   CU_CHECK(GraphExecDestroy, graph);
 }
 
-static void end(job_rank *self, trial *t) {
+static void clean_up(job_rank *self, trial *t) {
   allsum_comm *comm = t->comm;
   job_barrier(self);
   trial_free(t);
@@ -54,7 +52,7 @@ static void check_timeouts(job_rank *self) {
     if (self->rank == 1) job_barrier(self);
     check_fails(self, t, graph, ALLSUM_ERROR_TIMEOUT);
     if (self->rank != 1) job_barrier(self);
-    end(self, t);
+    clean_up(self, t);
   }
 }
 
@@ -73,7 +71,7 @@ static void check_mismatches(job_rank *self) {
     }
     trial *t = new_trial(self, spec, 20000);
     check_fails(self, t, capture(self, t), ALLSUM_ERROR_MISMATCH);
-    end(self, t);
+    clean_up(self, t);
   }
 }
 
@@ -92,7 +90,7 @@ static void *isolate_experts(trial *t, CUstream stream) {
   return experts;
 }
 
-// Only the last token is beyond saving. A rank that has no part of it may even finish.
+// Only the last token must fail. A rank that has no part of it may even finish.
 static void check_fails_at_last_token(job_rank *self, trial *t) {
   CUgraphExec graph = capture(self, t);
   CU_CHECK(GraphLaunch, graph, self->stream);
@@ -125,7 +123,7 @@ RANK_TEST(fusions, with_a_bad_index_fail_on_every_rank, 3) {
     check_fails_at_last_token(self, t);
     job_barrier(self);
     gpu_free(experts);
-    end(self, t);
+    clean_up(self, t);
   }
 }
 

@@ -109,7 +109,7 @@ static void check_out_of_step(job_rank *self, trial *t, CUgraphExec graph) {
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-// The mark is left on another stream, and no count of marks cancels out.
+// The skips go to another stream, and no number of them cancels out.
 RANK_TEST(matching, a_skip_on_one_rank_reaches_a_graph_captured_before_it, 3) {
   static const int counts[WAYS] = {1, 2, 256};
   CUstream other = gpu_new_stream();

@@ -17,14 +17,6 @@ static const trial_spec usual = {
                 __LINE__);                                                                     \
   } while (0)
 
-static void check_untouched_and_usable(job_rank *self, trial *t) {
-  trial_fetch(t, self->stream);
-  CHECK(memcmp(t->after, t->before, t->bytes) == 0);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
-  trial_free(t);
-}
-
 static trial *quantised(job_rank *self, allsum_comm *comm, trial_quant quant) {
   trial_spec spec = usual;
   spec.quant = quant;

@@ -5,14 +5,15 @@
 #include "tests/harness/harness.h"
 #include "tests/harness/textbook.h"
 
-static const trial_spec kinds[] = {{.dtype = ALLSUM_FLOAT16, .compression = ALLSUM_COMPRESS_FP8},
-                                   {.dtype = ALLSUM_BFLOAT16, .compression = ALLSUM_COMPRESS_FP8},
-                                   {.dtype = ALLSUM_FLOAT32, .compression = ALLSUM_COMPRESS_FP8},
-                                   {.dtype = ALLSUM_FLOAT32, .compression = ALLSUM_COMPRESS_BF16}};
+static const trial_spec formats[] = {
+    {.dtype = ALLSUM_FLOAT16, .compression = ALLSUM_COMPRESS_FP8},
+    {.dtype = ALLSUM_BFLOAT16, .compression = ALLSUM_COMPRESS_FP8},
+    {.dtype = ALLSUM_FLOAT32, .compression = ALLSUM_COMPRESS_FP8},
+    {.dtype = ALLSUM_FLOAT32, .compression = ALLSUM_COMPRESS_BF16}};
 
-static void check_every_kind_and_method(job_rank *self, allsum_comm *comm) {
-  for (size_t i = 0; i < COUNT(kinds) * 2 * METHODS; i++) {
-    trial_spec spec = kinds[i / METHODS / 2];
+static void check_every_format_and_method(job_rank *self, allsum_comm *comm) {
+  for (size_t i = 0; i < COUNT(formats) * 2 * METHODS; i++) {
+    trial_spec spec = formats[i / METHODS / 2];
     spec.fusion = i / METHODS % 2 ? LLAMA : PLAIN;
     spec.aliasing = (aliasing)(i / 3 % ALIASINGS);
     spec.tokens = i % 7 == 3 ? scaled(100, 7) : 1 + i % 3;
@@ -24,8 +25,8 @@ static void check_every_kind_and_method(job_rank *self, allsum_comm *comm) {
 // With these widths, blocks that are counted from each row differ from those of the whole message.
 static void check_partial_blocks(job_rank *self, allsum_comm *comm) {
   static const size_t hiddens[] = {1, 5, 13, 1001, 258};
-  for (size_t i = 0; i < COUNT(kinds) * COUNT(hiddens) * 3; i++) {
-    trial_spec spec = kinds[i % COUNT(kinds)];
+  for (size_t i = 0; i < COUNT(formats) * COUNT(hiddens) * 3; i++) {
+    trial_spec spec = formats[i % COUNT(formats)];
     spec.tokens = 3;
     spec.hidden = hiddens[i % COUNT(hiddens)];
     spec.fusion = i % 3 == 1 ? PRE_POST : PLAIN;
@@ -53,8 +54,8 @@ static void fill_extremes(const trial_spec *spec, operand which, int rank, void 
 }
 
 static void check_extremes(job_rank *self, allsum_comm *comm) {
-  for (size_t i = 0; i < COUNT(kinds) * 4; i++) {
-    trial_spec spec = kinds[i / 4];
+  for (size_t i = 0; i < COUNT(formats) * 4; i++) {
+    trial_spec spec = formats[i / 4];
     spec.tokens = 1;
     spec.hidden = scaled(100000, 4480);
     spec.fill = fill_extremes;
@@ -151,12 +152,12 @@ static void measure_error(job_rank *self, allsum_comm *comm, trial_spec spec) {
 }
 
 COMM_TEST(compression, is_exact_and_loses_little_on_2_ranks, 2) {
-  check_every_kind_and_method(self, comm);
+  check_every_format_and_method(self, comm);
   check_partial_blocks(self, comm);
   check_extremes(self, comm);
-  for (size_t i = 0; i < COUNT(kinds); i++) measure_error(self, comm, kinds[i]);
+  for (size_t i = 0; i < COUNT(formats); i++) measure_error(self, comm, formats[i]);
 }
 
 COMM_TEST(compression, loses_little_on_8_ranks, 8) {
-  for (size_t i = 0; i < COUNT(kinds); i++) measure_error(self, comm, kinds[i]);
+  for (size_t i = 0; i < COUNT(formats); i++) measure_error(self, comm, formats[i]);
 }

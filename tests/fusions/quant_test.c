@@ -18,7 +18,7 @@ static void check_every_form_and_method(job_rank *self, allsum_comm *comm) {
   }
 }
 
-// One rank takes the general kernel, and the other the lean one.
+// One rank takes the fallback kernel, and the other a specialised one.
 static void check_misalignment_and_strides(job_rank *self, allsum_comm *comm) {
   for (size_t i = 0; i < (size_t)QUANT_FORMS * 3; i++) {
     trial_spec spec = {.dtype = float_dtype(i + i / 3),
@@ -86,9 +86,7 @@ static void check_replays(job_rank *self, allsum_comm *comm) {
                        .hidden = 512,
                        .quant = quant_form(form)};
     trial *t = trial_new(comm, self->stream, spec);
-    gpu_begin_capture(self->stream);
-    CHECK_OK(trial_call(t, self->stream));
-    CUgraphExec graph = gpu_end_capture(self->stream);
+    CUgraphExec graph = capture_trial(t, self->stream);
     for (uint64_t seed = 1; seed < 3; seed++) {
       trial_reseed(t, seed, self->stream);
       CU_CHECK(GraphLaunch, graph, self->stream);

@@ -26,8 +26,8 @@ static void check_message(const char *message) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
   allsum_text text = {(const char *)bytes, count};
   allsum_tuning tuning = {0};
-  for (int work = 0; work < ALLSUM_WORKLOADS; work++) {
-    tuning.rules[work][0] = (allsum_rule){UINT64_MAX, {ALLSUM_ONE_SHOT, ALLSUM_PUSH}};
+  for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++) {
+    tuning.rules[workload][0] = (allsum_rule){UINT64_MAX, {ALLSUM_ONE_SHOT, ALLSUM_PUSH}};
   }
   allsum_tuning other = tuning;
   uint64_t before = allsum_tuning_digest(&tuning);
@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
   REQUIRE(allsum_parse_profile(&other, 2, text) == status);  // a file is good for all or for none
   if (status == ALLSUM_OK) {
     fuzz_accepted++;
-    for (int work = 0; work < ALLSUM_WORKLOADS; work++) check_rules(tuning.rules[work]);
+    for (int workload = 0; workload < ALLSUM_WORKLOADS; workload++)
+      check_rules(tuning.rules[workload]);
   } else {
     REQUIRE(status == ALLSUM_ERROR_ARGUMENT && allsum_tuning_digest(&tuning) == before);
     check_message(allsum_last_error());

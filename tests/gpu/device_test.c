@@ -55,7 +55,7 @@ COMM_TEST(device, virtual_memory_works, 2) {
   for (int method = 0; method < 6; method++) {
     trial *t = trial_new(comm, self->stream, with_method(spec, method));
     char *own = t->device;
-    trial_aim(t, t->device = (char *)address);
+    trial_retarget(t, t->device = (char *)address);
     trial_reseed(t, (uint64_t)method, self->stream);
     CHECK_OK(trial_call(t, self->stream));
     check_result(t, self->stream);
@@ -103,8 +103,7 @@ RANK_TEST(device, ranks_with_unequal_shares_of_sms_are_exact, 2) {
   CU_CHECK(CtxSetCurrent, context);
   self->stream = gpu_new_stream();
   allsum_comm *comm = test_comm(self);
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECKF(info.max_blocks <= 8, "%d blocks", info.max_blocks);
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 4096, .hidden = 8192};
   check_trial(self, comm, spec);

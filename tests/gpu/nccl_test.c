@@ -144,8 +144,8 @@ static void compare_collectives(job_rank *self, allsum_comm *comm, ncclComm_t nc
       spec.call.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + i / ops);
       spec.call.op = (allsum_op)(i % ops);
       // NCCL has no strides, and no all-to-all in place.
-      spec.own =
-          (collective_habits){.in_place = i % 2 && kind != REF_ALL_TO_ALL, .passes_unused = true};
+      spec.own = (collective_rank_options){.in_place = i % 2 && kind != REF_ALL_TO_ALL,
+                                           .passes_unused = true};
       compare_collective(self, comm, nccl, spec);
     }
   }

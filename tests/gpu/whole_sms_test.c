@@ -1,7 +1,7 @@
 // Waiting kernels leave room for those that need whole SMs, as GEMMs and NCCL's kernels do.
 #include "support/launcher/nccl.h"
 #include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 static const trial_spec wide = {.dtype = ALLSUM_BFLOAT16, .tokens = 256, .hidden = 4096};
 
@@ -20,12 +20,12 @@ static void launch_gemm_like(const job_rank *self, CUfunction kernel, CUstream s
                                .value.clusterDim = {8, 1, 1}};
   CUlaunchConfig config = {
       8, 1, 1, 128, 1, 1, (unsigned)bytes, stream, &cluster, (unsigned)has_clusters};
-  CU_CHECK(LaunchKernelEx, &config, kernel, (void *[]){&(probe_args){0}}, NULL);
+  CU_CHECK(LaunchKernelEx, &config, kernel, (void *[]){&(test_kernel_args){0}}, NULL);
 }
 
 // Rank 0 starts its GEMM only once every other rank's kernels are waiting for it.
 static void run_behind_gemm(job_rank *self, int count) {
-  CUfunction kernel = gpu_kernel(probe_image, "late_copy");
+  CUfunction kernel = gpu_kernel(test_image, "late_copy");
   trial *trials[8];
   CUstream streams[8];
   for (int i = 0; i < count; i++) {

@@ -13,8 +13,8 @@ cc_library(
         "trial.c",
         "trial_check.c",
         "trial_data.c",
+        "trial_internal.h",
         "trial_layout.c",
-        "trial_parts.h",
         "trial_spec.c",
     ],
     hdrs = ["trial.h"],
@@ -45,32 +45,32 @@ cc_library(
 )
 
 cc_library(
-    name = "probes_h",
-    hdrs = ["probes.h"],
+    name = "kernels_h",
+    hdrs = ["kernels.h"],
 )
 
 cuda_image(
-    name = "probe_image",
+    name = "test_image",
     testonly = True,
-    src = "probes.cu",
+    src = "kernels.cu",
     deps = [
-        ":probes_h",
+        ":kernels_h",
         "//csrc/kernels:primitives",
     ],
 )
 
 sim_image(
-    name = "simulated_probe_image",
-    src = "probes.cu",
-    symbol = "probe_image",
-    deps = [":probes_h"],
+    name = "simulated_test_image",
+    src = "kernels.cu",
+    symbol = "test_image",
+    deps = [":kernels_h"],
 )
 
 # The two back ends, with the tests' own kernels.
 cc_library(
     name = "gpu",
     deps = [
-        ":probe_image",
+        ":test_image",
         "//support/launcher:real_gpus",
     ],
 )
@@ -78,7 +78,7 @@ cc_library(
 cc_library(
     name = "sim",
     deps = [
-        ":simulated_probe_image",
+        ":simulated_test_image",
         "//sim",
     ],
 )

@@ -33,7 +33,7 @@ static collective_place append(collective *c, collective_layout layout, size_t r
 
 // Every rank has room for the root's tensors.
 static void lay_out(collective *c) {
-  const collective_habits *own = &c->spec.own;
+  const collective_rank_options *own = &c->spec.own;
   ref_collective as_root = c->spec.call;
   as_root.root = c->rank;
   size_t input_rows = ref_input_rows(&as_root, c->rank);
@@ -84,7 +84,7 @@ static void *generate(const collective_spec *spec, int rank) {
   if (reduces_floats(call)) {
     ref_fill_random(call->dtype, values, rows * call->hidden, random);
   } else {
-    for (size_t i = 0; i < words; i++) values[i] = collective_draw(&random, (size_t)1 << 32);
+    for (size_t i = 0; i < words; i++) values[i] = random_below(&random, (size_t)1 << 32);
   }
   if (spec->fill) spec->fill(call, rank, values, rows * call->hidden);
   return values;
@@ -213,7 +213,7 @@ const char *collective_describe(const collective_spec *spec) {
   static const char *const transfers[] = {"auto", "push", "pull", "copy engine"};
   static _Thread_local char text[256];
   const ref_collective *call = &spec->call;
-  const collective_habits *own = &spec->own;
+  const collective_rank_options *own = &spec->own;
   (void)snprintf(text, sizeof text,
                  "%s of %zu x %zu %s on %d ranks, %s, root %d, %s %s, %s, off by %zu and %zu, "
                  "padding %zu and %zu, pdl %u, seed %llu",
@@ -227,7 +227,7 @@ const char *collective_describe(const collective_spec *spec) {
 
 // ---- Choosing specs -----------------------------------------------------------------------------
 
-collective_spec collective_by(collective_spec spec, int method) {
+collective_spec collective_with_method(collective_spec spec, int method) {
   spec.algorithm = method == 0  ? ALLSUM_ALGORITHM_AUTO
                    : method % 2 ? ALLSUM_ONE_SHOT
                                 : ALLSUM_TWO_SHOT;
@@ -236,7 +236,7 @@ collective_spec collective_by(collective_spec spec, int method) {
 }
 
 // SplitMix64, so that neighbouring seeds give unrelated draws.
-uint32_t collective_draw(uint64_t *random, size_t limit) {
+uint32_t random_below(uint64_t *random, size_t limit) {
   uint64_t x = *random += 0x9E3779B97F4A7C15;
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
   x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
@@ -245,22 +245,22 @@ uint32_t collective_draw(uint64_t *random, size_t limit) {
 
 static collective_layout draw_layout(uint64_t *random) {
   collective_layout layout = {0};
-  if (collective_draw(random, 2)) layout.misalignment = collective_draw(random, 16);
-  if (collective_draw(random, 2)) layout.padding = collective_draw(random, 17);
+  if (random_below(random, 2)) layout.misalignment = random_below(random, 16);
+  if (random_below(random, 2)) layout.padding = random_below(random, 17);
   return layout;
 }
 
-collective_habits collective_draw_habits(uint64_t *random, int rank) {
-  bool tidy = collective_draw(random, 3) == 0;
-  uint64_t own = (uint64_t)collective_draw(random, UINT32_MAX) * ALLSUM_MAX_RANKS + (uint64_t)rank;
-  collective_habits habits = {0};
-  habits.in_place = collective_draw(&own, 2);
-  habits.passes_unused = collective_draw(&own, 2);
-  habits.pdl = collective_draw(&own, 4);
-  if (tidy) return habits;
-  habits.input = draw_layout(&own);
-  habits.output = draw_layout(&own);
-  return habits;
+collective_rank_options collective_draw_rank_options(uint64_t *random, int rank) {
+  bool is_aligned_and_dense = random_below(random, 3) == 0;
+  uint64_t own = (uint64_t)random_below(random, UINT32_MAX) * ALLSUM_MAX_RANKS + (uint64_t)rank;
+  collective_rank_options options = {0};
+  options.in_place = random_below(&own, 2);
+  options.passes_unused = random_below(&own, 2);
+  options.pdl = random_below(&own, 4);
+  if (is_aligned_and_dense) return options;
+  options.input = draw_layout(&own);
+  options.output = draw_layout(&own);
+  return options;
 }
 
 collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref_kind kind,
@@ -268,14 +268,13 @@ collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref
   collective_spec spec = {.call.kind = kind};
   ref_collective *call = &spec.call;
   call->dtype =
-      (allsum_dtype)(1 + collective_draw(random, ref_reduces(kind) ? ALLSUM_INT64 : ALLSUM_BYTE));
-  if (ref_reduces(kind)) call->op = (allsum_op)collective_draw(random, ALLSUM_AVG + 1);
-  if (ref_has_root(kind)) call->root = (int)collective_draw(random, (size_t)self->size);
-  call->tokens =
-      1 + collective_draw(random, kind == REF_ALL_GATHER_ROWS ? 2 * (size_t)self->size : 3);
-  call->hidden = 1 + collective_draw(random, most_hidden);
-  if (collective_draw(random, 2)) call->hidden = (call->hidden + 15) / 16 * 16;  // whole packets
-  spec.own = collective_draw_habits(random, self->rank);
-  spec.seed = collective_draw(random, UINT32_MAX);
-  return collective_by(spec, (int)collective_draw(random, COLLECTIVE_METHODS));
+      (allsum_dtype)(1 + random_below(random, ref_reduces(kind) ? ALLSUM_INT64 : ALLSUM_BYTE));
+  if (ref_reduces(kind)) call->op = (allsum_op)random_below(random, ALLSUM_AVG + 1);
+  if (ref_has_root(kind)) call->root = (int)random_below(random, (size_t)self->size);
+  call->tokens = 1 + random_below(random, kind == REF_ALL_GATHER_ROWS ? 2 * (size_t)self->size : 3);
+  call->hidden = 1 + random_below(random, most_hidden);
+  if (random_below(random, 2)) call->hidden = (call->hidden + 15) / 16 * 16;  // whole packets
+  spec.own = collective_draw_rank_options(random, self->rank);
+  spec.seed = random_below(random, UINT32_MAX);
+  return collective_with_method(spec, (int)random_below(random, COLLECTIVE_METHODS));
 }

@@ -1,5 +1,5 @@
-// What a trial is to the fused all-reduce, for the other collectives: one call's tensors on one
-// rank, in one guarded image, and what the CPU reference says they must become.
+// Like trial.h, for the other collectives: one call's tensors on one rank, in one image with guard
+// bytes, and what the CPU reference says they must become.
 #ifndef ALLSUM_TESTS_HARNESS_COLLECTIVE_H
 #define ALLSUM_TESTS_HARNESS_COLLECTIVE_H
 
@@ -17,13 +17,13 @@ typedef struct {
   bool in_place;
   bool passes_unused;  // a real tensor in place of NULL, which the call must leave alone
   unsigned pdl;
-} collective_habits;
+} collective_rank_options;
 
 typedef struct {
   ref_collective call;  // `size` is filled in
   allsum_algorithm algorithm;
   allsum_transfer transfer;
-  collective_habits own;
+  collective_rank_options own;
   uint64_t seed;
   // Overwrites a rank's dense input. That holds floats in (-1, 1) if floats are reduced, and else
   // random bits.
@@ -55,7 +55,7 @@ void collective_reseed(collective *c, uint64_t seed, CUstream stream);
 allsum_status collective_call(const collective *c, CUstream stream);
 
 // Both download the image into `after`, and fail the test unless it is as it should be: the result
-// on a sound communicator, or every bit of the output set and nothing else touched.
+// on a healthy communicator, or every bit of the output set and nothing else touched.
 void collective_check(collective *c, CUstream stream);
 void collective_check_poisoned(collective *c, CUstream stream);
 
@@ -69,14 +69,14 @@ const char *collective_describe(const collective_spec *spec);
 
 // The automatic choice, then every algorithm with every transfer.
 enum { COLLECTIVE_METHODS = 7 };
-collective_spec collective_by(collective_spec spec, int method);
+collective_spec collective_with_method(collective_spec spec, int method);
 
 // A number below `limit`.
-uint32_t collective_draw(uint64_t *random, size_t limit);
+uint32_t random_below(uint64_t *random, size_t limit);
 
-// These advance `random` alike on all ranks. Habits come out different on each; in a third of the
+// These advance `random` alike on all ranks. Each rank gets other options, but in a third of the
 // draws all ranks are aligned and dense, which is the fast path.
-collective_habits collective_draw_habits(uint64_t *random, int rank);
+collective_rank_options collective_draw_rank_options(uint64_t *random, int rank);
 collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref_kind kind,
                                      size_t most_hidden);
 

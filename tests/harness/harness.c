@@ -68,6 +68,18 @@ allsum_comm *test_comm(job_rank *self) {
   return job_new_comm(self, &config);
 }
 
+allsum_info info_of(const allsum_comm *comm) {
+  allsum_info info = ALLSUM_INFO_INIT;
+  CHECK_OK(allsum_comm_info(comm, &info));
+  return info;
+}
+
+void *abort_soon(void *comm) {
+  job_sleep(0.05);
+  CHECK_OK(allsum_comm_abort(comm));
+  return NULL;
+}
+
 void check_result(trial *t, CUstream stream) {
   trial_fetch(t, stream);
   CHECKF(allsum_comm_status(t->comm, NULL) == ALLSUM_OK, "%s: %s", trial_describe(&t->spec),
@@ -87,6 +99,14 @@ trial *run_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
 
 void check_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
   trial_free(run_trial(self, comm, spec));
+}
+
+void check_untouched_and_usable(job_rank *self, trial *t) {
+  trial_fetch(t, self->stream);
+  CHECK(memcmp(t->after, t->before, t->bytes) == 0);
+  CHECK_OK(trial_call(t, self->stream));
+  check_result(t, self->stream);
+  trial_free(t);
 }
 
 CUgraphExec capture_trial(const trial *t, CUstream stream) {

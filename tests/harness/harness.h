@@ -51,12 +51,20 @@ size_t scaled(size_t on_gpu, size_t on_simulator);
 allsum_config test_config(void);
 allsum_comm *test_comm(job_rank *self);
 
-// Checks that a trial which has been called matches the reference, on a sound communicator.
+allsum_info info_of(const allsum_comm *comm);
+
+// For pthread_create: aborts the communicator after 50 ms.
+void *abort_soon(void *comm);
+
+// Checks that a trial which has been called matches the reference, on a healthy communicator.
 void check_result(trial *t, CUstream stream);
 
 // Makes, calls and checks a trial. The second also frees it.
 trial *run_trial(job_rank *self, allsum_comm *comm, trial_spec spec);
 void check_trial(job_rank *self, allsum_comm *comm, trial_spec spec);
+
+// After refused calls: checks that the image is unchanged and the trial still runs, and frees it.
+void check_untouched_and_usable(job_rank *self, trial *t);
 
 // A graph of the one call.
 CUgraphExec capture_trial(const trial *t, CUstream stream);
@@ -69,7 +77,7 @@ enum { METHODS = 10, STAGED_METHODS = 6 };  // the first need no zero copy
 trial_spec with_method(trial_spec spec, int method);
 void check_every_method(job_rank *self, allsum_comm *comm, trial_spec spec);
 
-// The same, counted round and round the methods that the spec can use.
+// The same, with `number` taken modulo the methods that the spec can use.
 trial_spec with_usable_method(trial_spec spec, size_t number);
 
 // A new, empty folder.

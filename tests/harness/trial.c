@@ -1,7 +1,7 @@
-// A trial's life: making it, calling it and fetching the result.
+// Making a trial, calling it and fetching the result.
 #include <stdlib.h>
 
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
 void *trial_allocate(size_t bytes) {
   void *memory = malloc(bytes);
@@ -29,7 +29,7 @@ trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   void *device = NULL;
   if (is_shared(t)) ALLSUM_CHECK(allsum_mem_alloc(comm, t->bytes, &device));
   t->device = device ? device : gpu_alloc(t->bytes);
-  trial_aim(t, t->device);
+  trial_retarget(t, t->device);
   trial_reseed(t, spec.seed, stream);
   return t;
 }

@@ -1,7 +1,8 @@
-// A trial: one call's tensors on one rank, and what the CPU reference says they must become.
+// A trial is one all-reduce under test: its arguments and tensors on one rank, and what the CPU
+// reference says they must become.
 //
-// All tensors lie in one image, with guard bytes around them and between their rows. Checking the
-// whole image therefore also finds stray stores and damaged inputs.
+// All tensors lie in one buffer, the image, with guard bytes around them and between their rows.
+// So checking the whole image also finds stray stores and damaged inputs.
 #ifndef ALLSUM_TESTS_HARNESS_TRIAL_H
 #define ALLSUM_TESTS_HARNESS_TRIAL_H
 
@@ -147,7 +148,7 @@ void trial_free_host_part(trial *t);  // once the image on the device is gone
 void trial_reseed(trial *t, uint64_t seed, CUstream stream);
 
 // Points the call at another copy of the image.
-void trial_aim(trial *t, char *device);
+void trial_retarget(trial *t, char *device);
 
 allsum_status trial_call(const trial *t, CUstream stream);
 

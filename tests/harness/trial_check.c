@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
 static const char *const operand_names[OPERANDS] = {
     "input",   "residual", "bias",   "weight",       "pre_weight", "shared", "weights",

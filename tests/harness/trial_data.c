@@ -4,7 +4,7 @@
 
 #include "support/reference/compression.h"
 #include "support/reference/moe.h"
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
 enum { GUARD = 0x5A };
 

@@ -1,5 +1,5 @@
 // Where a trial's operands lie in its image, and the arguments that point at them.
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
 enum { GUARD_BYTES = 256 };
 
@@ -88,16 +88,16 @@ trial_place trial_shape(const trial_spec *spec, operand which) {
 }
 
 // The operand whose place this one takes, if that exists.
-static operand host_of(const trial_spec *spec, operand which) {
-  static const operand hosts[ALIASINGS][2] = {[APART] = {OUTPUT, RESIDUAL_OUT},
-                                              [OUTPUT_OVER_INPUT] = {INPUT, RESIDUAL_OUT},
-                                              [RESIDUAL_OVER_ITSELF] = {OUTPUT, RESIDUAL},
-                                              [BOTH_IN_PLACE] = {INPUT, RESIDUAL},
-                                              [RESIDUAL_OVER_INPUT] = {OUTPUT, INPUT},
-                                              [CROSSED] = {RESIDUAL, INPUT}};
+static operand alias_target(const trial_spec *spec, operand which) {
+  static const operand targets[ALIASINGS][2] = {[APART] = {OUTPUT, RESIDUAL_OUT},
+                                                [OUTPUT_OVER_INPUT] = {INPUT, RESIDUAL_OUT},
+                                                [RESIDUAL_OVER_ITSELF] = {OUTPUT, RESIDUAL},
+                                                [BOTH_IN_PLACE] = {INPUT, RESIDUAL},
+                                                [RESIDUAL_OVER_INPUT] = {OUTPUT, INPUT},
+                                                [CROSSED] = {RESIDUAL, INPUT}};
   if (which != OUTPUT && which != RESIDUAL_OUT) return which;
-  operand host = hosts[spec->aliasing][which - OUTPUT];
-  return host == INPUT && spec->moe.top_k ? MOE_SHARED : host;
+  operand target = targets[spec->aliasing][which - OUTPUT];
+  return target == INPUT && spec->moe.top_k ? MOE_SHARED : target;
 }
 
 static size_t alignment_of(const trial *t, operand which) {
@@ -124,14 +124,14 @@ void trial_lay_out(trial *t) {
   trial_spec spec = trial_spec_on(&t->spec, t->rank);
   t->bytes = GUARD_BYTES;
   for (operand which = 0; which < OPERANDS; which++) {
-    trial_place host = t->places[host_of(&spec, which)];
+    trial_place target = t->places[alias_target(&spec, which)];
     trial_place *place = &t->places[which];
     *place = trial_shape(&spec, which);
     if (!place->exists) continue;
     if (is_sharded(&spec, which)) place->held = owned_rows(t);
     place->offset =
-        host.exists ? host.offset : t->bytes + spec.misalignment * alignment_of(t, which);
-    if (host.exists) continue;
+        target.exists ? target.offset : t->bytes + spec.misalignment * alignment_of(t, which);
+    if (target.exists) continue;
     t->bytes = (trial_row_offset(place, place->rows) / GUARD_BYTES + 2) * GUARD_BYTES;
   }
 }
@@ -183,7 +183,7 @@ static unsigned flags_of(const trial_spec *spec) {
          (shares_output ? ALLSUM_ZERO_COPY_OUTPUT : 0);
 }
 
-void trial_aim(trial *t, char *device) {
+void trial_retarget(trial *t, char *device) {
   static const allsum_transfer transfers[MODES] = {[PUSH] = ALLSUM_PUSH,
                                                    [PULL] = ALLSUM_PULL,
                                                    [COPY_ENGINE] = ALLSUM_COPY_ENGINE,

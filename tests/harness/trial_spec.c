@@ -1,7 +1,7 @@
 // Making and describing specs.
 #include <stdio.h>
 
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
 trial_quant quant_form(size_t number) {
   size_t n = number % QUANT_FORMS;

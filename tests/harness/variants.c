@@ -105,7 +105,7 @@ static void call_variant(const sweep *s) {
     const char *kind = is_by_parts(s->variant) ? c->kind_by_parts : c->kind;
     bool norm = c->spec.fusion != PLAIN;
     if (is_wide(s->variant) && !norm) continue;
-    // On the simulator, one call of each general kernel is all that there is time for.
+    // On the simulator, one call of each fallback kernel is all that there is time for.
     if (is_only_fallback && job_is_simulated() && strcmp(c->kind, "fallback") != 0) continue;
     call(s, c->spec);
     expect(s, norm, c->spec.dtype, is_only_fallback ? "fallback" : kind);

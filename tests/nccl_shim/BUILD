@@ -24,10 +24,10 @@ cc_test(
     size = "small",
     srcs = [
         "choice_test.c",
+        "fake_nccl.c",
+        "fake_nccl.h",
         "machine_test.c",
         "simulated_backend.c",
-        "stand_in.c",
-        "stand_in.h",
     ],
     tags = [
         "sanitize",

@@ -2,27 +2,27 @@
 #include <stdlib.h>
 
 #include "sim/sim.h"
+#include "tests/nccl_shim/fake_nccl.h"
 #include "tests/nccl_shim/fixture.h"
-#include "tests/nccl_shim/stand_in.h"
 
 enum { SMALL = 700, MIB = 1 << 20 };
 
 static ncclComm_t connect_and_expect(job_rank *self, ncclResult_t wanted, const char *words) {
   ncclComm_t comm = NULL;
   ncclUniqueId id = shared_id(self);
-  start_listening();
+  start_recording_stderr();
   ncclResult_t result = ncclCommInitRank(&comm, self->size, id, self->rank);
-  const char *heard = stop_listening();
+  const char *text = stop_recording_stderr();
   CHECK_NCCL(result, wanted);
-  CHECKF(strstr(heard, words), "the log lacks \"%s\"", words);
+  CHECKF(strstr(text, words), "the log lacks \"%s\"", words);
   return comm;
 }
 
-// allsum would refuse these NULL tensors, which the stand-in never reads.
+// allsum would refuse these NULL tensors, which the fake never reads.
 static bool is_served(ncclComm_t comm, size_t bytes, CUstream stream) {
-  int before = stand_in.collectives;
+  int before = fake_nccl.collectives;
   ncclResult_t result = ncclAllReduce(NULL, NULL, bytes / 4, ncclFloat32, ncclSum, comm, stream);
-  CHECK((result == ncclInvalidArgument) == (stand_in.collectives == before));
+  CHECK((result == ncclInvalidArgument) == (fake_nccl.collectives == before));
   return result == ncclInvalidArgument;
 }
 
@@ -95,7 +95,7 @@ NCCL_TEST(choice, no_memory_on_one_rank_leaves_all_to_nccl, 3) {
 }
 
 // A rank on another machine looks the same.
-NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
+NCCL_TEST(choice, a_rank_without_the_shim_leaves_all_to_nccl_at_once, 3) {
   double start = job_seconds();
   if (self->rank < 2) {
     expect_nccl_alone(self, "not all ranks have the NCCL shim");
@@ -111,9 +111,9 @@ NCCL_TEST(choice, a_rank_without_the_front_end_leaves_all_to_nccl_at_once, 3) {
 NCCL_TEST(choice, too_many_ranks_stay_with_nccl, 1) {
   (void)self;
   ncclComm_t comms[ALLSUM_MAX_RANKS + 1];
-  start_listening();
+  start_recording_stderr();
   NCCL(ncclCommInitAll(comms, COUNT(comms), (int[COUNT(comms)]){0}));
-  CHECK(strstr(stop_listening(), "too many ranks"));
+  CHECK(strstr(stop_recording_stderr(), "too many ranks"));
   for (size_t i = 0; i < COUNT(comms); i++) NCCL(ncclCommDestroy(comms[i]));
 }
 
@@ -130,17 +130,17 @@ NCCL_TEST(choice, what_allsum_does_not_know_goes_to_nccl, 2) {
 }
 
 NCCL_TEST(choice, a_call_that_an_older_nccl_lacks_is_refused, 2) {
-  stand_in.lacks = "pncclAlltoAll";
+  fake_nccl.lacks = "pncclAlltoAll";
   ncclComm_t comm = connect_ranks(self);
   CHECK_NCCL(ncclAlltoAll(NULL, NULL, 1, ncclInt8, comm, self->stream), ncclInvalidUsage);
-  CHECK(strstr(ncclGetLastError(comm), "too old to have ncclAlltoAll; NCCL: the stand-in's"));
+  CHECK(strstr(ncclGetLastError(comm), "too old to have ncclAlltoAll; NCCL: the fake's"));
   check_sum(comm, SMALL, self->stream);
   NCCL(ncclCommDestroy(comm));
 }
 
 NCCL_TEST(choice, nothing_is_printed_unasked, 2) {
   unsetenv("ALLSUM_NCCL_LOG");
-  start_listening();
+  start_recording_stderr();
   NCCL(ncclCommDestroy(connect_ranks(self)));
-  CHECK(*stop_listening() == '\0');
+  CHECK(*stop_recording_stderr() == '\0');
 }

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PATIENCE_S = 12 };
+enum { DEADLINE_S = 12 };
 
 static rank_body test_body;
 static int real_stderr = -1;
@@ -13,7 +13,7 @@ static int real_stderr = -1;
 void check_nccl(ncclResult_t got, ncclResult_t wanted, const char *call, const char *file,
                 int line) {
   if (got == wanted) return;
-  if (real_stderr >= 0) stop_listening();
+  if (real_stderr >= 0) stop_recording_stderr();
   test_fail(file, line, "%s gave %d, not %d: %s", call, got, wanted, ncclGetLastError(NULL));
 }
 
@@ -57,7 +57,7 @@ ncclComm_t start_without_blocking(job_rank *self) {
 
 ncclResult_t final_state(ncclComm_t comm) {
   ncclResult_t state = ncclInProgress;
-  for (double start = job_seconds(); job_seconds() < start + PATIENCE_S; job_sleep(1e-4)) {
+  for (double start = job_seconds(); job_seconds() < start + DEADLINE_S; job_sleep(1e-4)) {
     NCCL(ncclCommGetAsyncError(comm, &state));
     if (state != ncclInProgress) break;
   }
@@ -65,37 +65,37 @@ ncclResult_t final_state(ncclComm_t comm) {
 }
 
 void finish(ncclComm_t comm, CUstream stream) {
-  for (double start = job_seconds(); job_seconds() < start + PATIENCE_S; job_sleep(1e-3)) {
+  for (double start = job_seconds(); job_seconds() < start + DEADLINE_S; job_sleep(1e-3)) {
     if (gpu_cu.StreamQuery(stream) != CUDA_ERROR_NOT_READY) return;
   }
   ncclCommAbort(comm);
   CHECKF(false, "the stream did not finish");
 }
 
-void start_listening(void) {
+void start_recording_stderr(void) {
   int file = memfd_create("log", 0);
   real_stderr = dup(STDERR_FILENO);
   CHECK(file >= 0 && real_stderr >= 0 && dup2(file, STDERR_FILENO) >= 0);
   close(file);
 }
 
-const char *stop_listening(void) {
-  static char heard[8192];
-  ssize_t length = pread(STDERR_FILENO, heard, sizeof heard - 1, 0);
+const char *stop_recording_stderr(void) {
+  static char text[8192];
+  ssize_t length = pread(STDERR_FILENO, text, sizeof text - 1, 0);
   dup2(real_stderr, STDERR_FILENO);
   close(real_stderr);
   real_stderr = -1;
-  heard[length > 0 ? length : 0] = '\0';
-  (void)fputs(heard, stderr);
-  return heard;
+  text[length > 0 ? length : 0] = '\0';
+  (void)fputs(text, stderr);
+  return text;
 }
 
 void destroy_and_expect(ncclComm_t comm, const char *words) {
-  start_listening();
+  start_recording_stderr();
   ncclResult_t result = ncclCommDestroy(comm);
-  const char *heard = stop_listening();
+  const char *text = stop_recording_stderr();
   CHECK(result == ncclSuccess || result == ncclInProgress);
-  CHECKF(strstr(heard, words), "the counters lack \"%s\"", words);
+  CHECKF(strstr(text, words), "the counters lack \"%s\"", words);
 }
 
 static float ramp_at(size_t i, float factor) { return factor * (float)(1 + i % 7); }

@@ -39,8 +39,8 @@ void finish(ncclComm_t comm, CUstream stream);
 // ---- The NCCL shim's log ------------------------------------------------------------------------
 
 // Everything that this rank writes to stderr between the two.
-void start_listening(void);
-const char *stop_listening(void);
+void start_recording_stderr(void);
+const char *stop_recording_stderr(void);
 
 // Destroys the communicator, whose counters must include `words`, such as "all_reduce 2/1".
 void destroy_and_expect(ncclComm_t comm, const char *words);
@@ -57,7 +57,7 @@ float sum_of_factors(int size);
 // An all-reduce in place on the rank's stream, whose result is checked.
 void check_sum(ncclComm_t comm, size_t count, CUstream stream);
 
-// The same for a call that NCCL is to serve. The stand-in computes nothing, so there the tensor
+// The same for a call that NCCL is to serve. The fake computes nothing, so there the tensor
 // must be untouched.
 void check_forwarded_sum(ncclComm_t comm, size_t count, CUstream stream);
 

@@ -1,4 +1,4 @@
-// Making and ending communicators, on either back end.
+// Creating and destroying communicators, on either back end.
 #include <stdlib.h>
 
 #include "tests/nccl_shim/fixture.h"

@@ -36,37 +36,37 @@ static void in_fresh_process(void (*body)(void)) {
   CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
-static void check_forwarding(void *front, void *nccl) {
-  CHECK(find(front, "ncclGroupStart") != find(nccl, "ncclGroupStart"));
-  CHECK(CALL(front, ncclGroupStart, ) == ncclSuccess);
+static void check_forwarding(void *shim, void *nccl) {
+  CHECK(find(shim, "ncclGroupStart") != find(nccl, "ncclGroupStart"));
+  CHECK(CALL(shim, ncclGroupStart, ) == ncclSuccess);
   CHECK(CALL(nccl, ncclGroupStart, ) == ncclSuccess);
   CHECK(CALL(nccl, ncclGroupEnd, ) == ncclSuccess);
-  CHECK(CALL(front, ncclGroupEnd, ) == ncclSuccess);
-  CHECK(CALL(front, ncclGroupEnd, ) == ncclInvalidUsage);
-  CHECK(CALL(front, ncclAllReduce, NULL, NULL, 1, ncclFloat32, ncclSum, NULL, NULL) ==
+  CHECK(CALL(shim, ncclGroupEnd, ) == ncclSuccess);
+  CHECK(CALL(shim, ncclGroupEnd, ) == ncclInvalidUsage);
+  CHECK(CALL(shim, ncclAllReduce, NULL, NULL, 1, ncclFloat32, ncclSum, NULL, NULL) ==
         ncclInvalidArgument);
-  CHECK(strstr(CALL(front, ncclGetLastError, NULL), "comm argument is NULL"));
+  CHECK(strstr(CALL(shim, ncclGetLastError, NULL), "comm argument is NULL"));
 }
 
 static void preload(void) {
-  void *front = load(PRELOAD_LIBRARY, RTLD_GLOBAL);
+  void *shim = load(PRELOAD_LIBRARY, RTLD_GLOBAL);
   CHECK(!dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD));
-  CHECK(CALL(front, ncclGroupStart, ) == ncclSystemError);
-  CHECK(strstr(CALL(front, ncclGetLastError, NULL), "has loaded no libnccl.so.2"));
-  check_forwarding(front, load(NCCL_LIBRARY, RTLD_LOCAL));
+  CHECK(CALL(shim, ncclGroupStart, ) == ncclSystemError);
+  CHECK(strstr(CALL(shim, ncclGetLastError, NULL), "has loaded no libnccl.so.2"));
+  check_forwarding(shim, load(NCCL_LIBRARY, RTLD_LOCAL));
 }
 
-TEST(link, the_preloaded_one_loads_no_nccl_and_finds_a_later_local_one) {
+TEST(link, the_preload_library_loads_no_nccl_and_finds_a_later_local_one) {
   in_fresh_process(preload);
 }
 
-static void stand_in_for_path(void) {
+static void open_by_path(void) {
   void *nccl = load(NCCL_LIBRARY, RTLD_LOCAL);
-  void *front = load(PATH_LIBRARY, RTLD_LOCAL);
-  CHECK(find(front, "ncclSend") == find(nccl, "ncclSend"));
-  CHECK(find(front, "ncclCommWindowRegister") == find(nccl, "ncclCommWindowRegister"));
-  CHECK(!dlsym(front, "shim_acquire"));
-  check_forwarding(front, nccl);
+  void *shim = load(PATH_LIBRARY, RTLD_LOCAL);
+  CHECK(find(shim, "ncclSend") == find(nccl, "ncclSend"));
+  CHECK(find(shim, "ncclCommWindowRegister") == find(nccl, "ncclCommWindowRegister"));
+  CHECK(!dlsym(shim, "shim_acquire"));
+  check_forwarding(shim, nccl);
 }
 
-TEST(link, the_other_offers_all_of_the_program_s_nccl) { in_fresh_process(stand_in_for_path); }
+TEST(link, the_path_library_offers_every_nccl_call) { in_fresh_process(open_by_path); }

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "sim/sim.h"
+#include "tests/nccl_shim/fake_nccl.h"
 #include "tests/nccl_shim/fixture.h"
-#include "tests/nccl_shim/stand_in.h"
 
 enum { SMALL = 700 };
 
@@ -13,7 +13,7 @@ static ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream)
 }
 
 // As the tensor-parallel groups of a job on several machines are.
-NCCL_TEST(machine, the_children_of_a_parent_that_is_not_served_are, 5) {
+NCCL_TEST(machine, children_are_served_though_their_parent_is_not, 5) {
   ncclUniqueId id = shared_id(self);
   ncclComm_t parent = NULL;
   ncclComm_t child = NULL;
@@ -107,7 +107,7 @@ NCCL_TEST(machine, aborts_in_turn_do_not_wait_for_each_other, 2) {
   NCCL(ncclCommAbort(second));
   CHECK(job_seconds() < start + 0.5);
   sim_resources after = sim_live_resources();
-  CHECK(after.events == before.events && after.imports == 0 && stand_in.live_comms == 0);
+  CHECK(after.events == before.events && after.imports == 0 && fake_nccl.live_comms == 0);
 }
 
 NCCL_TEST(machine, an_abort_at_shutdown_is_no_error_for_the_peers, 2) {
@@ -133,9 +133,9 @@ NCCL_TEST(machine, revoke_frees_a_call_and_reports_nothing, 2) {
   NCCL(ncclCommDestroy(comm));
 }
 
-NCCL_TEST(machine, nccl_s_own_failure_comes_through, 2) {
+NCCL_TEST(machine, a_failure_of_nccl_comes_through, 2) {
   ncclComm_t comm = connect_ranks(self);
-  stand_in_fail(comm, ncclSystemError);
+  fake_nccl_fail(comm, ncclSystemError);
   CHECK_NCCL(final_state(comm), ncclSystemError);
   NCCL(ncclCommAbort(comm));
 }
@@ -174,7 +174,7 @@ NCCL_TEST(machine, an_init_or_a_split_that_cannot_end_can_be_aborted, 2) {
   if (self->rank == 0) NCCL(ncclCommSplit(comm, 0, 0, &child, NULL));
   job_barrier(self);
   NCCL(ncclCommAbort(comm));
-  CHECK(!child && stand_in.live_comms == 0 && open_shared_files() == 0);
+  CHECK(!child && fake_nccl.live_comms == 0 && open_shared_files() == 0);
 }
 
 NCCL_TEST(machine, a_group_may_simulate_or_end_communicators, 2) {

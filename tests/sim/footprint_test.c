@@ -1,29 +1,16 @@
 // What launches, graphs and communicators take up on a GPU of an H100's size.
-#include "sim/sim.h"
-#include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
+#include "tests/sim/machine.h"
 
 enum { SMS = 132, COMMS = 8 };
 
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 40, .hidden = 256};
 
-static void on_machine(sim_machine machine, int size, rank_body body) {
-  sim_use(&machine);
-  on_ranks(size, body);
-  sim_use(NULL);
-}
-
 static allsum_comm *comm_with_blocks(job_rank *self, int max_blocks) {
   allsum_config config = test_config();
   config.max_blocks = max_blocks;
   return job_new_comm(self, &config);
-}
-
-static int blocks_of(const allsum_comm *comm) {
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
-  return info.max_blocks;
 }
 
 static sim_graph_counts count_graph_of(const trial *t, int calls, CUstream stream) {
@@ -46,7 +33,8 @@ static void reserve_in_turn(job_rank *self) {
   allsum_comm *comms[3];
   for (int i = 0; i < 3; i++) {
     comms[i] = comm_with_blocks(self, 0);
-    CHECK(blocks_of(comms[i]) == (i < 2 ? 32 : 28) && is_gated(comms[i], self->stream) == (i == 2));
+    CHECK(info_of(comms[i]).max_blocks == (i < 2 ? 32 : 28) &&
+          is_gated(comms[i], self->stream) == (i == 2));
   }
   for (int method = 0; method < METHODS; method++) {
     check_trial(self, comms[2], with_method(usual, method));
@@ -55,7 +43,7 @@ static void reserve_in_turn(job_rank *self) {
   CHECK(is_gated(comm_with_blocks(self, 0), self->stream));  // rank 1 still has no room
   if (self->rank == 1) CHECK_OK(allsum_comm_destroy(comms[0]));
   CHECK(!is_gated(comm_with_blocks(self, 0), self->stream));
-  CHECK(blocks_of(comm_with_blocks(self, 100)) == 100);
+  CHECK(info_of(comm_with_blocks(self, 100)).max_blocks == 100);
 }
 
 TEST(footprint, two_communicators_wait_in_full_and_later_ones_behind_a_gate) {
@@ -64,7 +52,7 @@ TEST(footprint, two_communicators_wait_in_full_and_later_ones_behind_a_gate) {
 
 // Rank 1 calls only once another kernel of rank 0 has run.
 static void run_kernel_among_waiters(job_rank *self) {
-  CUfunction kernel = gpu_kernel(probe_image, "late_copy");
+  CUfunction kernel = gpu_kernel(test_image, "late_copy");
   trial *trials[COMMS];
   CUstream streams[COMMS];
   trial_spec spec = usual;
@@ -81,7 +69,7 @@ static void run_kernel_among_waiters(job_rank *self) {
   }
   if (self->rank == 0) {
     job_sleep(0.01);
-    gpu_launch(kernel, 1, 32, &(probe_args){0}, false, self->stream);
+    gpu_launch(kernel, 1, 32, &(test_kernel_args){0}, false, self->stream);
     CU_CHECK(StreamSynchronize, self->stream);
     CHECK_OK(allsum_comm_status(trials[0]->comm, NULL));
     job_barrier(self);

@@ -1,18 +1,12 @@
 // The bytes that compression and sharding save, on the simulator's counted links.
 #include <math.h>
 
-#include "sim/sim.h"
-#include "tests/harness/harness.h"
+#include "tests/sim/machine.h"
 
 // Over all links, in both directions.
 static double bytes_moved(job_rank *self, allsum_comm *comm, trial_spec spec) {
   trial *t = trial_new(comm, self->stream, spec);
-  job_barrier(self);
-  if (self->rank == 0) sim_reset_traffic();
-  job_barrier(self);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
-  job_barrier(self);
+  call_and_count_traffic(self, t);
   uint64_t bytes = 0;
   for (int gpu = 0; gpu < self->size; gpu++) {
     for (int owner = 0; owner < self->size; owner++) {

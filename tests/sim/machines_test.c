@@ -6,17 +6,10 @@
 #include <stdlib.h>
 
 #include "csrc/ipc/deferred_free.h"
-#include "sim/sim.h"
-#include "tests/harness/harness.h"
+#include "tests/sim/machine.h"
 
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 2880};
-
-static void on_machine(sim_machine machine, int size, rank_body body) {
-  sim_use(&machine);
-  on_ranks(size, body);
-  sim_use(NULL);
-}
 
 // What leaves a GPU: its stores to peers, and their loads from it.
 static double bytes_sent(const job_rank *self) {
@@ -35,12 +28,7 @@ static void count_bytes(job_rank *self) {
   allsum_comm *comm = test_comm(self);
   for (int i = 0; i < 2 * METHODS; i++) {
     trial *t = trial_new(comm, self->stream, with_method(specs[i % 2], i / 2));
-    job_barrier(self);
-    if (self->rank == 0) sim_reset_traffic();
-    job_barrier(self);
-    CHECK_OK(trial_call(t, self->stream));
-    check_result(t, self->stream);
-    job_barrier(self);
+    call_and_count_traffic(self, t);
     double message = (double)(t->spec.tokens * t->spec.hidden * 2);
     double share = t->spec.algorithm == ALLSUM_ONE_SHOT ? 1 : 2.0 / self->size;
     double least = message * share * (self->size - 1);
@@ -62,7 +50,7 @@ static allsum_status try_init(job_rank *self, allsum_comm **comm) {
   return allsum_comm_init(comm, self->rank, self->size, job_all_gather, self, &config);
 }
 
-static sim_resources settle(job_rank *self) {
+static sim_resources resources_at_rest(job_rank *self) {
   job_barrier(self);
   allsum_run_deferred_frees();
   return sim_live_resources();
@@ -71,37 +59,35 @@ static sim_resources settle(job_rank *self) {
 static const char *broken_pair;
 
 // A caller who insists on peer memory gets an error, and any other gets host memory.
-static void meet_broken_pair(job_rank *self) {
+static void init_with_broken_pair(job_rank *self) {
   allsum_config config = test_config();
   config.transport = ALLSUM_TRANSPORT_PEER;
   allsum_comm *comm = NULL;
   CHECK_ERROR(allsum_comm_init(&comm, self->rank, self->size, job_all_gather, self, &config),
               ALLSUM_ERROR_UNSUPPORTED, broken_pair);
-  sim_resources before = settle(self);
+  sim_resources before = resources_at_rest(self);
   comm = test_comm(self);
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(info.transport == ALLSUM_TRANSPORT_HOST && strstr(info.why_on_host, broken_pair));
   check_every_method(self, comm, usual);
   CHECK_OK(allsum_comm_destroy(comm));
-  sim_resources after = settle(self);
+  sim_resources after = resources_at_rest(self);
   CHECK(memcmp(&before, &after, sizeof before) == 0);
 }
 
 TEST(links, that_lose_writes_are_named_and_avoided) {
   broken_pair = "stores from rank 3 do not reach rank 2";
-  on_machine((sim_machine){.lost_writes = {3, 2}}, 4, meet_broken_pair);
+  on_machine((sim_machine){.lost_writes = {3, 2}}, 4, init_with_broken_pair);
 }
 
 TEST(links, that_are_missing_are_named_and_avoided) {
   broken_pair = "no peer access to that of rank 1";
-  on_machine((sim_machine){.no_peer_access = true}, 2, meet_broken_pair);
+  on_machine((sim_machine){.no_peer_access = true}, 2, init_with_broken_pair);
 }
 
 static void expect_serving(job_rank *self, allsum_config config, uint64_t bytes, const char *why) {
   allsum_comm *comm = job_new_comm(self, &config);
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(info.serve_up_to == bytes && strcmp(info.why_up_to, why) == 0);
   CHECK_OK(allsum_comm_destroy(comm));
 }
@@ -192,7 +178,7 @@ static int count_init_calls(job_rank *self) {
   CHECK_ERROR(try_init(self, &comm), ALLSUM_ERROR_CUDA, "cuLibraryLoadData");
   CHECK_OK(try_init(self, &comm));
   CHECK_OK(allsum_comm_destroy(comm));
-  settle(self);
+  resources_at_rest(self);
   int before = sim_driver_calls();
   CHECK_OK(try_init(self, &comm));
   int calls = sim_driver_calls() - before;
@@ -204,7 +190,7 @@ RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothin
   int calls = count_init_calls(self);
   int failures = 0;
   for (int nth = 1; nth <= calls; nth++) {
-    sim_resources before = settle(self);
+    sim_resources before = resources_at_rest(self);
     allsum_comm *comm = NULL;
     if (self->rank == nth % 2) sim_fail_call(NULL, nth);
     allsum_status status = try_init(self, &comm);
@@ -215,7 +201,7 @@ RANK_TEST(driver, a_failure_at_any_call_of_init_fails_all_ranks_and_leaks_nothin
            "call %d: %s", nth, allsum_last_error());
     failures += status != ALLSUM_OK;
     CHECK_OK(allsum_comm_destroy(comm));
-    sim_resources after = settle(self);
+    sim_resources after = resources_at_rest(self);
     if (status != ALLSUM_OK)
       CHECKF(memcmp(&before, &after, sizeof before) == 0, "call %d leaked", nth);
   }

@@ -93,7 +93,7 @@ plant comm/kernel_loader.c 'compiled_for < 90' '!ON && compiled_for < 90'
 
 # ---- Matching and order --------------------------------------------------------------------------
 
-mutant 'a refusal leaves no mark' matching.a_skip_on_one_rank_reaches_a_graph_captured_before_it
+mutant 'a refused call is not skipped' matching.a_skip_on_one_rank_reaches_a_graph_captured_before_it
 plant call/collectives.c '(void)allsum_enqueue_skip(' 'if (!ON) (void)allsum_enqueue_skip('
 
 mutant 'the digest holds the number at capture' matching.a_replay_matches_an_eager_call

@@ -18,7 +18,7 @@ cc_library(
     visibility = ["//tests:__pkg__"],
     deps = [
         "//sim:sim_h",
-        "//tests/harness:probes_h",
+        "//tests/harness:kernels_h",
         "//tests/harness:trial",
     ],
 )

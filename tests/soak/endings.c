@@ -9,7 +9,7 @@ static const double LATENESS_S = 0.02;
 enum { MOST_DRIVER_CALLS = 6 };
 
 // Each rank has an order of its own, and destroys its graphs before or after.
-static void destroy_comms(soaker *s, soak_round *r) {
+static void destroy_comms(soak_state *s, soak_round *r) {
   if (draw_own(s, 2)) round_destroy_graphs(r);
   size_t first = draw_own(s, r->comm_count);
   for (size_t i = 0; i < r->comm_count; i++) {
@@ -19,21 +19,21 @@ static void destroy_comms(soaker *s, soak_round *r) {
   }
 }
 
-static void require_poisoned(const soaker *s, trial *t, const char *what) {
+static void require_poisoned(const soak_state *s, trial *t, const char *what) {
   trial_fetch(t, s->self->stream);
   if (!trial_is_poisoned(t)) soak_fail(s, "%s did not give NaN", what);
 }
 
 // ---- Destroy with calls queued ------------------------------------------------------------------
 
-static CUgraphExec capture_last_calls(const soaker *s, const soak_round *r) {
+static CUgraphExec capture_last_calls(const soak_state *s, const soak_round *r) {
   gpu_begin_capture(s->self->stream);
   for (int i = 0; i < LAST_CALLS; i++) ALLSUM_CHECK(trial_call(r->last_calls[i], s->self->stream));
   return gpu_end_capture(s->self->stream);
 }
 
 // Some ranks then replay a graph, while the late one may still be in its last call.
-static void destroy_ahead_of_a_late_rank(soaker *s, soak_round *r) {
+static void destroy_ahead_of_a_late_rank(soak_state *s, soak_round *r) {
   CUgraphExec stale = draw_own(s, 2) ? capture_last_calls(s, r) : NULL;
   if ((int)draw_shared(s, (size_t)s->self->size) == s->self->rank) job_sleep(LATENESS_S);
   for (uint32_t steps = 1 + draw_shared(s, 2); steps > 0; steps--) round_step(s, r);
@@ -52,19 +52,19 @@ static void destroy_ahead_of_a_late_rank(soaker *s, soak_round *r) {
 
 typedef enum { MADE, SKIPPED, REFUSED, BROKEN_BY_DRIVER } call_fate;
 
-static call_fate make_call(const soaker *s, const trial *t) {
+static call_fate make_call(const soak_state *s, const trial *t) {
   return trial_call(t, s->self->stream) == ALLSUM_OK ? MADE : REFUSED;
 }
 
 // The library may make fewer driver calls, or not need this one's success.
-static call_fate call_with_failing_driver(soaker *s, const trial *t) {
+static call_fate call_with_failing_driver(soak_state *s, const trial *t) {
   sim_fail_call(NULL, 1 + (int)draw_own(s, MOST_DRIVER_CALLS));
   call_fate fate = make_call(s, t);
   sim_fail_call(NULL, 0);
   return fate == MADE ? MADE : BROKEN_BY_DRIVER;
 }
 
-static call_fate lose_call(soaker *s, const trial *t, bool by_driver) {
+static call_fate lose_call(soak_state *s, const trial *t, bool by_driver) {
   if (by_driver) return call_with_failing_driver(s, t);
   skip_call(s, t, s->self->stream);
   return SKIPPED;
@@ -74,7 +74,7 @@ static bool is_untouched(const trial *t) { return !memcmp(t->after, t->before, t
 
 // A driver call can fail when kernels are already on their way. Then the call's own output may hold
 // anything, and any part of a peer's may be right.
-static void check_lost_call(const soaker *s, trial *t, call_fate fate, bool by_driver) {
+static void check_lost_call(const soak_state *s, trial *t, call_fate fate, bool by_driver) {
   trial_fetch(t, s->self->stream);
   if (fate == BROKEN_BY_DRIVER) return;
   if (fate == MADE ? trial_is_poisoned_from(t, by_driver ? t->spec.tokens : 0) : is_untouched(t)) {
@@ -85,7 +85,7 @@ static void check_lost_call(const soaker *s, trial *t, call_fate fate, bool by_d
 }
 
 // At least one rank loses the first of the last calls, and at least one does not.
-static void lose_a_call_on_some_ranks(soaker *s, soak_round *r) {
+static void lose_a_call_on_some_ranks(soak_state *s, soak_round *r) {
   job_rank *self = s->self;
   round_check(s, r);
   job_barrier(self);  // or the failure could cut short a slower rank's earlier calls
@@ -113,7 +113,7 @@ static void lose_a_call_on_some_ranks(soaker *s, soak_round *r) {
   destroy_comms(s, r);
 }
 
-void end_round(soaker *s, soak_round *r) {
+void end_round(soak_state *s, soak_round *r) {
   if (draw_shared(s, 2) && s->self->size > 1) {
     lose_a_call_on_some_ranks(s, r);
   } else {

@@ -5,6 +5,6 @@
 #include "tests/soak/round.h"
 
 // Collective. Draws one, and checks all the round's results.
-void end_round(soaker *s, soak_round *r);
+void end_round(soak_state *s, soak_round *r);
 
 #endif  // ALLSUM_TESTS_SOAK_ENDINGS_H

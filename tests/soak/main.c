@@ -46,7 +46,7 @@ int main(int argc, char **argv) {
     soak_options options = {.seed = seed,
                             .calls = values[CALLS],
                             .round_calls = simulated ? 12 : 1000000,
-                            .kinds = simulated ? 6 : 300,
+                            .cases = simulated ? 6 : 300,
                             .most_bytes = simulated ? 8 << 10 : 512 << 10,
                             .most_comms = 8,
                             .config = ALLSUM_CONFIG_INIT,

@@ -2,20 +2,20 @@
 #ifndef ALLSUM_TESTS_SOAK_ROUND_H
 #define ALLSUM_TESTS_SOAK_ROUND_H
 
-#include "tests/soak/runs.h"
+#include "tests/soak/sequences.h"
 
-enum { MOST_COMMS = 8, SPARE_LANES = 2, LAST_CALLS = 3 };
+enum { MOST_COMMS = 8, SPARE_STREAMS = 2, LAST_CALLS = 3 };
 
 typedef struct {
   allsum_comm *comms[MOST_COMMS];
   size_t comm_count;
-  lane lanes[MOST_COMMS + SPARE_LANES];
-  size_t lane_count;
-  kind *kinds;
-  size_t kind_count;
-  uint32_t *wrong_words;  // on the device, for each kind
-  run *runs;
-  size_t run_count;
+  stream_pair streams[MOST_COMMS + SPARE_STREAMS];
+  size_t stream_count;
+  soak_case *cases;
+  size_t case_count;
+  uint32_t *wrong_words;  // on the device, for each case
+  sequence *sequences;
+  size_t sequence_count;
   // For the ending, on one communicator. They differ only in their data, so that nothing but their
   // order tells them apart.
   trial *last_calls[LAST_CALLS];
@@ -23,18 +23,18 @@ typedef struct {
 } soak_round;
 
 // All are collective.
-void round_begin(soaker *s, soak_round *r, size_t kinds);
+void round_begin(soak_state *s, soak_round *r, size_t cases);
 
-// Issues one run, and waits for nothing.
-void round_step(soaker *s, soak_round *r);
+// Issues one sequence, and waits for nothing.
+void round_step(soak_state *s, soak_round *r);
 
 // Waits for this rank's calls, and fails unless all were right.
-void round_check(const soaker *s, const soak_round *r);
+void round_check(const soak_state *s, const soak_round *r);
 
 // Local.
 void round_destroy_graphs(soak_round *r);
 
 // Once the communicators are destroyed.
-void round_free(const soaker *s, soak_round *r);
+void round_free(const soak_state *s, soak_round *r);
 
 #endif  // ALLSUM_TESTS_SOAK_ROUND_H

@@ -6,21 +6,21 @@
 
 #include "csrc/base/arithmetic.h"
 #include "support/launcher/backend.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 #include "tests/soak/endings.h"
 
-enum { CALLS_PER_CHECK = 10000, SHORT_ROUND_CALLS = 200, SHORT_ROUND_KINDS = 12 };
+enum { CALLS_PER_CHECK = 10000, SHORT_ROUND_CALLS = 200, SHORT_ROUND_CASES = 12 };
 
-// A round takes seconds to set up on a GPU. Short ones, with few kinds, add endings cheaply.
-static uint64_t play_round(soaker *s, uint64_t calls_left) {
+// A round takes seconds to set up on a GPU. Short ones, with few cases, add endings cheaply.
+static uint64_t play_round(soak_state *s, uint64_t calls_left) {
   uint64_t calls = MIN(s->options.round_calls, calls_left);
-  size_t kinds = s->options.kinds;
+  size_t cases = s->options.cases;
   if (s->round % 2) {
     calls = draw_shared(s, 1 + MIN(calls, SHORT_ROUND_CALLS));
-    kinds = MIN(kinds, SHORT_ROUND_KINDS);
+    cases = MIN(cases, SHORT_ROUND_CASES);
   }
   soak_round r;
-  round_begin(s, &r, kinds);
+  round_begin(s, &r, cases);
   for (uint64_t next_check = CALLS_PER_CHECK; r.calls < calls;) {
     round_step(s, &r);
     if (r.calls < next_check) continue;
@@ -34,7 +34,7 @@ static uint64_t play_round(soaker *s, uint64_t calls_left) {
 
 // What a graph or a peer kept alive is freed by a later init or destroy: the peer's mapping by one,
 // and the memory behind it by the next. A communicator of one rank leaves nothing of its own.
-static sim_resources settled_resources(const soaker *s) {
+static sim_resources settled_resources(const soak_state *s) {
   for (int pass = 0; pass < 2; pass++) {
     allsum_comm *alone = NULL;
     job_sleep(0.01);  // for the destructors of user objects
@@ -45,7 +45,7 @@ static sim_resources settled_resources(const soaker *s) {
   return sim_live_resources();
 }
 
-static void check_for_leaks(const soaker *s, sim_resources before) {
+static void check_for_leaks(const soak_state *s, sim_resources before) {
   sim_resources now = settled_resources(s);
   // Local states that graphs have referred to stay, for as many communicators as lived at once.
   int spares = now.events - before.events;
@@ -72,11 +72,12 @@ void soak_use_machine(soak_machine machine) {
 }
 
 void soak(job_rank *self, soak_options options) {
-  soaker s = {.self = self,
-              .options = options,
-              .check_and_refill = gpu_kernel(probe_image, "check_and_refill"),
-              .shared_random = options.seed * 0x9E3779B97F4A7C15,
-              .own_random = (options.seed * 17 + (uint64_t)self->rank + 1) * 0xD6E8FEB86659FD93};
+  soak_state s = {
+      .self = self,
+      .options = options,
+      .check_and_refill = gpu_kernel(test_image, "check_and_refill"),
+      .shared_random = options.seed * 0x9E3779B97F4A7C15,
+      .own_random = (options.seed * 17 + (uint64_t)self->rank + 1) * 0xD6E8FEB86659FD93};
   sim_resources before = job_is_simulated() ? settled_resources(&s) : (sim_resources){0};
   double start = job_seconds();
   for (uint64_t calls = 0; calls < options.calls; s.round++) {

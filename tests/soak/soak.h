@@ -9,7 +9,7 @@ typedef struct {
   uint64_t seed;
   uint64_t calls;        // in all, not counting skipped ones
   uint64_t round_calls;  // in the longest rounds
-  size_t kinds;          // of call, in such a round
+  size_t cases;          // different calls, in such a round
   size_t most_bytes;     // of one input
   size_t most_comms;     // at once, up to 8
   allsum_config config;

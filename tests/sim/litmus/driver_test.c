@@ -79,7 +79,7 @@ TEST(graphs, an_allocation_spoils_a_capture) {
   CHECK(outcome((experiment){allocate_in_capture, .ranks = 1}) == 0);
 }
 
-static int spring_traps(job_rank *self, litmus_args args) {
+static int inject_failure_and_delay(job_rank *self, litmus_args args) {
   (void)args;
   CUdeviceptr buffer = 0;
   int calls = sim_driver_calls();
@@ -98,7 +98,9 @@ static int spring_traps(job_rank *self, litmus_args args) {
   return 0;
 }
 
-TEST(controls, calls_fail_and_wait) { CHECK(outcome((experiment){spring_traps, .ranks = 1}) == 0); }
+TEST(controls, calls_fail_and_wait) {
+  CHECK(outcome((experiment){inject_failure_and_delay, .ranks = 1}) == 0);
+}
 
 static int name_devices(int index, void *arg) {
   (void)index, (void)arg;

@@ -18,32 +18,32 @@ static mailbox *open_other_mailbox(job_rank *self, mailbox *mine) {
 }
 
 static int run_rank(job_rank *self, void *arg) {
-  const experiment *trial = arg;
+  const experiment *setup = arg;
   mailbox *mine = gpu_alloc(sizeof *mine);
   gpu_upload(mine, &(mailbox){0}, sizeof *mine, self->stream);
   mailbox *theirs = self->size == 1 ? mine : open_other_mailbox(self, mine);
-  return trial->body(self, (litmus_args){mine, theirs, trial->omitted});
+  return setup->body(self, (litmus_args){mine, theirs, setup->omitted});
 }
 
-int outcome(experiment trial) {
+int outcome(experiment setup) {
   int results[2] = {0};
-  sim_use(&trial.machine);
-  job_run_ranks(trial.ranks, run_rank, &trial, DEADLINE_S, results);
+  sim_use(&setup.machine);
+  job_run_ranks(setup.ranks, run_rank, &setup, DEADLINE_S, results);
   sim_use(NULL);
   return results[0] ? results[0] : results[1];
 }
 
-bool ever(int result, experiment trial) {
-  for (trial.machine.seed = 1; trial.machine.seed <= SEEDS; trial.machine.seed++) {
-    int actual = outcome(trial);
+bool ever(int result, experiment setup) {
+  for (setup.machine.seed = 1; setup.machine.seed <= SEEDS; setup.machine.seed++) {
+    int actual = outcome(setup);
     if (actual == result) return true;
-    CHECKF(actual == 0, "seed %d gave %d", (int)trial.machine.seed, actual);
+    CHECKF(actual == 0, "seed %d gave %d", (int)setup.machine.seed, actual);
   }
   return false;
 }
 
-void check_reported(int result, const char *words, experiment trial) {
-  CHECK(ever(result, trial));
+void check_reported(int result, const char *words, experiment setup) {
+  CHECK(ever(result, setup));
   CHECKF(strstr(sim_report(), words), "no \"%s\" in: %s", words, sim_report());
 }
 

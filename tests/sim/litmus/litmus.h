@@ -21,13 +21,13 @@ typedef struct {
 } experiment;
 
 // The first result that is not 0, if any rank has one.
-int outcome(experiment trial);
+int outcome(experiment setup);
 
 // Whether any of some dozens of seeds gives `result`. The others must give 0.
-bool ever(int result, experiment trial);
+bool ever(int result, experiment setup);
 
 // The same, for a result that comes with a report that holds `words`.
-void check_reported(int result, const char *words, experiment trial);
+void check_reported(int result, const char *words, experiment setup);
 
 CUfunction kernel(const char *name);
 void launch(job_rank *self, const char *name, unsigned threads, litmus_args args);

@@ -11,7 +11,7 @@ static int peek_past_the_end(job_rank *self, litmus_args args) {
   return peek(self, args, args.mine + 1);
 }
 
-static int peek_askew(job_rank *self, litmus_args args) {
+static int store_misaligned(job_rank *self, litmus_args args) {
   args.theirs = (mailbox *)((uintptr_t)args.mine + sizeof(uint32_t));
   launch(self, "send_packets", 1, args);
   return expect_ones(self, args, 0);
@@ -50,7 +50,7 @@ static void check_fault(litmus body, int ranks, const char *words) {
 }
 
 TEST(memory, out_of_bounds) { check_fault(peek_past_the_end, 1, "out of bounds"); }
-TEST(memory, misaligned) { check_fault(peek_askew, 1, "misaligned"); }
+TEST(memory, misaligned) { check_fault(store_misaligned, 1, "misaligned"); }
 TEST(memory, use_after_free) { check_fault(peek_at_freed, 1, "has been freed"); }
 TEST(memory, unregistered_host) { check_fault(peek_at_host, 1, "nor registered host memory"); }
 TEST(memory, closed_import) { check_fault(peek_at_closed, 2, "IPC handle is not open"); }

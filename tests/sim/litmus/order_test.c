@@ -67,7 +67,7 @@ static int send_then_meet(job_rank *self, litmus_args args) {
   return expect_ones(self, args, WORDS);
 }
 
-TEST(order, a_complete_kernel_has_landed_its_stores) {
+TEST(order, a_complete_kernel_has_committed_its_stores) {
   CHECK(!ever(SURPRISE, (experiment){send_then_meet, .ranks = 2}));
 }
 

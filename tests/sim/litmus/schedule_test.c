@@ -161,7 +161,7 @@ static int race(job_rank *self, litmus_args args) {
   return pthread_join(thread, NULL);
 }
 
-TEST(schedule, taking_turns_hides_no_race) {
+TEST(schedule, the_scheduler_hides_no_race) {
   enum { TSAN_FOUND_A_RACE = 66 };
   CHECK(outcome((experiment){race, .ranks = 1}) == TSAN_FOUND_A_RACE);
 }

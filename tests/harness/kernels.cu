@@ -1,5 +1,5 @@
 #include "csrc/kernels/core/primitives.cuh"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 ALLSUM_DEVICE void delay(uint32_t nanoseconds) {
   uint32_t polls = 0;
@@ -10,7 +10,7 @@ ALLSUM_DEVICE Packet load_at(const uint32_t *words, uint32_t index) {
   return load_weak(reinterpret_cast<const Packet *>(words + index));
 }
 
-ALLSUM_DEVICE void copy(const probe_args &args) {
+ALLSUM_DEVICE void copy(const test_kernel_args &args) {
   for (uint32_t i = 4 * (blockIdx.x * blockDim.x + threadIdx.x); i < args.words;
        i += 4 * gridDim.x * blockDim.x) {
     if (args.expected) {
@@ -24,16 +24,16 @@ ALLSUM_DEVICE void copy(const probe_args &args) {
   }
 }
 
-ALLSUM_KERNEL(late_copy, probe_args) {
+ALLSUM_KERNEL(late_copy, test_kernel_args) {
   pdl_wait();
   pdl_trigger();
   delay(args.delay_ns);
   copy(args);
 }
 
-ALLSUM_KERNEL(hasty_copy, probe_args) { copy(args); }
+ALLSUM_KERNEL(copy_without_pdl_wait, test_kernel_args) { copy(args); }
 
-ALLSUM_KERNEL(check_and_refill, probe_args) {
+ALLSUM_KERNEL(check_and_refill, test_kernel_args) {
   pdl_wait();
   pdl_trigger();
   copy(args);

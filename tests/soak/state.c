@@ -1,4 +1,4 @@
-#include "tests/soak/soaker.h"
+#include "tests/soak/state.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -10,11 +10,11 @@ static uint32_t draw(uint64_t *state, size_t limit) {
   return (uint32_t)((*state >> 32) * limit >> 32);
 }
 
-uint32_t draw_shared(soaker *s, size_t limit) { return draw(&s->shared_random, limit); }
+uint32_t draw_shared(soak_state *s, size_t limit) { return draw(&s->shared_random, limit); }
 
-uint32_t draw_own(soaker *s, size_t limit) { return draw(&s->own_random, limit); }
+uint32_t draw_own(soak_state *s, size_t limit) { return draw(&s->own_random, limit); }
 
-size_t draw_shared_size(soaker *s, size_t most) {
+size_t draw_shared_size(soak_state *s, size_t most) {
   size_t limit = most >> draw_shared(s, (size_t)(64 - __builtin_clzll(most)));
   return limit - draw_shared(s, (limit + 1) / 2);
 }
@@ -25,7 +25,7 @@ void *soak_allocate(size_t count, size_t bytes) {
   return memory;
 }
 
-void soak_fail(const soaker *s, const char *format, ...) {
+void soak_fail(const soak_state *s, const char *format, ...) {
   char text[1024];
   va_list arguments;
   va_start(arguments, format);

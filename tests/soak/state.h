@@ -1,6 +1,6 @@
 // What the parts of the soak share on one rank.
-#ifndef ALLSUM_TESTS_SOAK_SOAKER_H
-#define ALLSUM_TESTS_SOAK_SOAKER_H
+#ifndef ALLSUM_TESTS_SOAK_STATE_H
+#define ALLSUM_TESTS_SOAK_STATE_H
 
 #include "sim/sim.h"
 #include "tests/soak/soak.h"
@@ -17,19 +17,19 @@ typedef struct {
   uint64_t shared_random;  // the same on all ranks
   uint64_t own_random;
   int round;
-} soaker;
+} soak_state;
 
 // Each gives a number below `limit`: the same on all ranks, or this rank's own.
-uint32_t draw_shared(soaker *s, size_t limit);
-uint32_t draw_own(soaker *s, size_t limit);
+uint32_t draw_shared(soak_state *s, size_t limit);
+uint32_t draw_own(soak_state *s, size_t limit);
 
 // The same on all ranks, and even on a logarithmic scale from 1 to `most`.
-size_t draw_shared_size(soaker *s, size_t most);
+size_t draw_shared_size(soak_state *s, size_t most);
 
 // Zeroed, for free().
 void *soak_allocate(size_t count, size_t bytes);
 
-__attribute__((format(printf, 2, 3))) _Noreturn void soak_fail(const soaker *s, const char *format,
-                                                               ...);
+__attribute__((format(printf, 2, 3))) _Noreturn void soak_fail(const soak_state *s,
+                                                               const char *format, ...);
 
-#endif  // ALLSUM_TESTS_SOAK_SOAKER_H
+#endif  // ALLSUM_TESTS_SOAK_STATE_H

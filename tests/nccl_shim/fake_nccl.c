@@ -1,4 +1,4 @@
-#include "tests/nccl_shim/stand_in.h"
+#include "tests/nccl_shim/fake_nccl.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -7,33 +7,33 @@
 
 #include "tests/harness/harness.h"
 
-enum { MEETINGS = 32, SEATS = 24, MOST_PENDING = 24 };
+enum { BOOTSTRAPS = 32, MEMBERS = 24, MOST_PENDING = 24 };
 
 typedef struct {
   atomic_int arrivals;
   struct {
-    bool is_taken;
+    bool has_joined;
     int color, key;
-  } seats[SEATS];
-  atomic_int splits[4];  // the meetings of its children, or 0
-} meeting;
+  } members[MEMBERS];
+  atomic_int splits[4];  // the bootstraps of its children, or 0
+} bootstrap;
 
 // Shared by the processes.
 static struct {
-  atomic_int meetings_made;
-  meeting meetings[MEETINGS];
+  atomic_int bootstraps_made;
+  bootstrap bootstraps[BOOTSTRAPS];
 } *world;
 
 struct ncclComm {
-  meeting *meeting;
-  int seat, expected;  // at the meeting, which for a split includes the other colours
+  bootstrap *bootstrap;
+  int member, expected;  // in the bootstrap, which for a split includes the other colours
   int rank, size, device, splits;
   bool blocks;
   _Atomic(ncclResult_t) state;
   ncclComm_t child, *child_destination;  // of a split under way
 };
 
-stand_in_state stand_in;
+fake_nccl_state fake_nccl;
 
 static _Thread_local struct {
   int depth, count;
@@ -41,60 +41,60 @@ static _Thread_local struct {
   bool is_calling;
 } group;
 
-void stand_in_reset(void) {
+void fake_nccl_reset(void) {
   if (world) munmap(world, sizeof *world);
   world = mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   CHECK(world != MAP_FAILED);
 }
 
-bool stand_in_is_calling(void) { return group.is_calling; }
+bool fake_nccl_is_calling(void) { return group.is_calling; }
 
-void stand_in_fail(ncclComm_t comm, ncclResult_t state) { comm->state = state; }
+void fake_nccl_fail(ncclComm_t comm, ncclResult_t state) { comm->state = state; }
 
-// ---- Meetings -----------------------------------------------------------------------------------
+// ---- Bootstrap ----------------------------------------------------------------------------------
 
-static int new_meeting(void) {
-  int number = ++world->meetings_made;
-  CHECK(number < MEETINGS);
+static int new_bootstrap(void) {
+  int number = ++world->bootstraps_made;
+  CHECK(number < BOOTSTRAPS);
   return number;
 }
 
-static ncclComm_t new_comm(int number, int seat, int expected, int color, int key) {
+static ncclComm_t new_comm(int number, int member, int expected, int color, int key) {
   ncclComm_t comm = calloc(1, sizeof *comm);
   CHECK(comm);
-  stand_in.live_comms++;
-  meeting *place = comm->meeting = &world->meetings[number];
-  comm->seat = seat;
+  fake_nccl.live_comms++;
+  bootstrap *shared = comm->bootstrap = &world->bootstraps[number];
+  comm->member = member;
   comm->expected = expected;
   comm->blocks = true;
-  place->seats[seat].is_taken = true;
-  place->seats[seat].color = color;
-  place->seats[seat].key = key;
+  shared->members[member].has_joined = true;
+  shared->members[member].color = color;
+  shared->members[member].key = key;
   CU_CHECK(CtxGetDevice, &comm->device);
   return comm;
 }
 
-static bool has_met(ncclComm_t comm) {
-  const meeting *place = comm->meeting;
-  if (place->arrivals < comm->expected) return false;
-  for (int seat = 0; seat < SEATS; seat++) {
-    if (!place->seats[seat].is_taken) continue;
-    if (place->seats[seat].color != place->seats[comm->seat].color) continue;
+static bool all_have_arrived(ncclComm_t comm) {
+  const bootstrap *shared = comm->bootstrap;
+  if (shared->arrivals < comm->expected) return false;
+  for (int member = 0; member < MEMBERS; member++) {
+    if (!shared->members[member].has_joined) continue;
+    if (shared->members[member].color != shared->members[comm->member].color) continue;
     comm->size++;
-    comm->rank += place->seats[seat].key < place->seats[comm->seat].key;
+    comm->rank += shared->members[member].key < shared->members[comm->member].key;
   }
   return true;
 }
 
 static void free_comm(ncclComm_t comm) {
-  stand_in.live_comms--;
+  fake_nccl.live_comms--;
   free(comm);
 }
 
 static ncclResult_t advance(ncclComm_t comm) {
   ncclComm_t child = comm->child;
-  if (comm->state != ncclInProgress || !has_met(child ? child : comm)) return comm->state;
-  if (child && child->meeting->seats[child->seat].color == NCCL_SPLIT_NOCOLOR) {
+  if (comm->state != ncclInProgress || !all_have_arrived(child ? child : comm)) return comm->state;
+  if (child && child->bootstrap->members[child->member].color == NCCL_SPLIT_NOCOLOR) {
     free_comm(child);
   } else if (child) {
     __atomic_store_n(comm->child_destination, child, __ATOMIC_RELEASE);
@@ -115,7 +115,7 @@ static ncclResult_t end_group(void) {
   for (int i = 0; i < group.count; i++) {
     ncclComm_t comm = group.pending[i];
     comm->state = ncclInProgress;
-    (comm->child ? comm->child : comm)->meeting->arrivals++;
+    (comm->child ? comm->child : comm)->bootstrap->arrivals++;
   }
   while (group.count > 0) {
     ncclComm_t comm = group.pending[--group.count];
@@ -140,7 +140,7 @@ static ncclResult_t submit(ncclComm_t comm) {
 // ---- Communicators ------------------------------------------------------------------------------
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
-  *id = (ncclUniqueId){{(char)new_meeting()}};
+  *id = (ncclUniqueId){{(char)new_bootstrap()}};
   CHECK(getentropy(id->internal + 1, 8) == 0);
   return ncclSuccess;
 }
@@ -187,10 +187,10 @@ static ncclResult_t make_child(ncclComm_t parent, int expected, int color, int k
                                ncclComm_t *child) {
   ncclResult_t ready = ensure_ready(parent);
   if (ready != ncclSuccess) return ready;
-  CHECK(parent->splits < (int)COUNT(parent->meeting->splits));
-  atomic_int *number = &parent->meeting->splits[parent->splits++];
-  if (*number == 0) *number = new_meeting();
-  parent->child = new_comm(*number, parent->seat, expected, color, key);
+  CHECK(parent->splits < (int)COUNT(parent->bootstrap->splits));
+  atomic_int *number = &parent->bootstrap->splits[parent->splits++];
+  if (*number == 0) *number = new_bootstrap();
+  parent->child = new_comm(*number, parent->member, expected, color, key);
   parent->child->blocks = parent->blocks;
   parent->child_destination = child;
   *child = NULL;
@@ -248,7 +248,7 @@ GETTER(CommCuDevice, device)
 
 const char *pncclGetLastError(ncclComm_t comm) {
   (void)comm;
-  return "the stand-in's text";
+  return "the fake's text";
 }
 
 // ---- Collectives --------------------------------------------------------------------------------
@@ -257,7 +257,7 @@ static ncclResult_t move(const void *input, void *output, size_t count, ncclData
                          ncclComm_t comm, cudaStream_t stream) {
   (void)input, (void)output, (void)count, (void)stream;
   if (!comm || (unsigned)type >= ncclNumTypes) return ncclInvalidArgument;
-  stand_in.collectives++;
+  fake_nccl.collectives++;
   return ensure_ready(comm);
 }
 
@@ -267,7 +267,7 @@ static ncclResult_t reduce(const void *input, void *output, size_t count, ncclDa
   return move(input, output, count, type, comm, stream);
 }
 
-void *stand_in_symbol(const char *name) {
+void *fake_nccl_symbol(const char *name) {
 #define ENTRY(call, function) {"pnccl" #call, (void *)(__typeof__(nccl##call) *){function}},
 #define NAMED(call) ENTRY(call, pnccl##call)
   // clang-format off
@@ -283,7 +283,7 @@ void *stand_in_symbol(const char *name) {
       ENTRY(AllReduce, reduce) ENTRY(ReduceScatter, reduce)
       ENTRY(AllGather, move) ENTRY(AlltoAll, move)};
   // clang-format on
-  if (stand_in.lacks && strcmp(name, stand_in.lacks) == 0) return NULL;
+  if (fake_nccl.lacks && strcmp(name, fake_nccl.lacks) == 0) return NULL;
   for (size_t i = 0; i < COUNT(table); i++) {
     if (strcmp(name, table[i].name) == 0) return table[i].function;
   }

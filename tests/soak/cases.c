@@ -1,12 +1,12 @@
-#include "tests/soak/kinds.h"
+#include "tests/soak/cases.h"
 
 #include "csrc/base/arithmetic.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
 
 enum { LARGE_IMAGE_BYTES = 64 << 10, BYTES_PER_CHECK_BLOCK = 8 << 10 };
 
 // Adds one or more of quantisation, MoE, sharding and compression, and mends what they rule out.
-static void draw_extras(soaker *s, trial_spec *spec) {
+static void draw_extras(soak_state *s, trial_spec *spec) {
   enum { QUANT = 1, MOE = 2, SHARDING = 4, COMPRESSION = 8 };
   uint32_t extras = 1 + draw_shared(s, (COMPRESSION | SHARDING) - 1);  // never both of those
   if ((extras & (QUANT | SHARDING)) && !spec->fusion) spec->fusion = LLAMA;
@@ -29,14 +29,14 @@ static void draw_extras(soaker *s, trial_spec *spec) {
   if (spec->moe.top_k) spec->mode = (mode)draw_shared(s, ZERO_COPY);
 }
 
-trial_spec draw_spec(soaker *s) {
+trial_spec draw_spec(soak_state *s) {
   trial_spec spec = {.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + draw_shared(s, 3))};
   spec.algorithm = (allsum_algorithm)draw_shared(s, 3);
   spec.mode = (mode)draw_shared(s, MODES);
   spec.fusion = draw_shared(s, 3) ? NORM | draw_shared(s, 256) : PLAIN;
   spec.aliasing = (aliasing)draw_shared(s, ALIASINGS);
   size_t most = s->options.most_bytes / ref_element_bytes(spec.dtype);
-  size_t widest = most < 8192 ? most : 8192;
+  size_t widest = MIN(most, 8192);
   spec.hidden = draw_shared(s, 4) ? 8 * (1 + (size_t)draw_shared(s, widest / 8))
                                   : draw_shared_size(s, widest);
   if (draw_shared(s, 3) == 0) draw_extras(s, &spec);
@@ -44,50 +44,51 @@ trial_spec draw_spec(soaker *s) {
   spec.tokens = draw_shared_size(s, most_tokens ? most_tokens : 1);
   spec.seed = draw_shared(s, UINT32_MAX);
   spec.pdl = draw_own(s, 4);
-  uint32_t (*draw)(soaker *, size_t) = spec.mode >= ZERO_COPY ? draw_shared : draw_own;
+  uint32_t (*draw)(soak_state *, size_t) = spec.mode >= ZERO_COPY ? draw_shared : draw_own;
   spec.misalignment = draw(s, 16) ? 0 : draw(s, 8);
   spec.padding = draw(s, 16) ? 0 : draw(s, 17);
   return spec;
 }
 
-trial *lasting_trial(const soaker *s, allsum_comm *comm, trial_spec spec) {
+trial *lasting_trial(const soak_state *s, allsum_comm *comm, trial_spec spec) {
   trial *t = trial_new(comm, s->self->stream, spec);
   if (spec.mode >= ZERO_COPY) ALLSUM_CHECK(allsum_mem_keep(comm, t->device));
   return t;
 }
 
-kind kind_new(soaker *s, allsum_comm *comm, uint32_t *wrong_words, unsigned most_check_blocks) {
+soak_case case_new(soak_state *s, allsum_comm *comm, uint32_t *wrong_words,
+                   unsigned most_check_blocks) {
   CUstream stream = s->self->stream;
   trial *t = lasting_trial(s, comm, draw_spec(s));
   unsigned blocks = 1 + (unsigned)(t->bytes / BYTES_PER_CHECK_BLOCK);
-  kind k = {.trial = t, .sets = gpu_alloc(4 * t->bytes)};
-  k.wrong_words = wrong_words;
-  k.check_blocks = blocks < most_check_blocks ? blocks : most_check_blocks;
-  gpu_upload(k.sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
+  soak_case c = {.trial = t, .sets = gpu_alloc(4 * t->bytes)};
+  c.wrong_words = wrong_words;
+  c.check_blocks = MIN(blocks, most_check_blocks);
+  gpu_upload(c.sets + 2 * t->bytes, t->before, 2 * t->bytes, stream);
   trial_reseed(t, t->spec.seed + 1, stream);
-  gpu_upload(k.sets, t->before, 2 * t->bytes, stream);
-  return k;
+  gpu_upload(c.sets, t->before, 2 * t->bytes, stream);
+  return c;
 }
 
-void kind_free(kind *k) {
-  gpu_free(k->sets);
-  trial_free(k->trial);
+void case_free(soak_case *c) {
+  gpu_free(c->sets);
+  trial_free(c->trial);
 }
 
-void call_and_check(soaker *s, const kind *k, size_t set, CUstream stream) {
-  size_t bytes = k->trial->bytes;
-  if (trial_call(k->trial, stream) != ALLSUM_OK) soak_fail(s, "%s", allsum_last_error());
-  probe_args args = {.to = (uint32_t *)k->trial->device,
-                     .from = (uint32_t *)(k->sets + 2 * (1 - set) * bytes),
-                     .expected = (uint32_t *)(k->sets + (2 * set + 1) * bytes),
-                     .differences = k->wrong_words,
-                     .words = (uint32_t)(bytes / 4),
-                     .delay_ns = draw_own(s, 16) ? 0 : draw_own(s, 10000)};
-  gpu_launch(s->check_and_refill, k->check_blocks, bytes < LARGE_IMAGE_BYTES ? 128 : 512, &args,
+void call_and_check(soak_state *s, const soak_case *c, size_t set, CUstream stream) {
+  size_t bytes = c->trial->bytes;
+  if (trial_call(c->trial, stream) != ALLSUM_OK) soak_fail(s, "%s", allsum_last_error());
+  test_kernel_args args = {.to = (uint32_t *)c->trial->device,
+                           .from = (uint32_t *)(c->sets + 2 * (1 - set) * bytes),
+                           .expected = (uint32_t *)(c->sets + (2 * set + 1) * bytes),
+                           .differences = c->wrong_words,
+                           .words = (uint32_t)(bytes / 4),
+                           .delay_ns = draw_own(s, 16) ? 0 : draw_own(s, 10000)};
+  gpu_launch(s->check_and_refill, c->check_blocks, bytes < LARGE_IMAGE_BYTES ? 128 : 512, &args,
              draw_own(s, 2), stream);
 }
 
-void skip_call(soaker *s, const trial *t, CUstream stream) {
+void skip_call(soak_state *s, const trial *t, CUstream stream) {
   enum { ANNOUNCED, EMPTY, WITH_BAD_DTYPE, WITH_NO_INPUT, WAYS };
   uint32_t way = draw_own(s, WAYS);
   trial spoilt = *t;

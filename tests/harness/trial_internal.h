@@ -1,6 +1,6 @@
 // What the files of a trial share.
-#ifndef ALLSUM_TESTS_HARNESS_TRIAL_PARTS_H
-#define ALLSUM_TESTS_HARNESS_TRIAL_PARTS_H
+#ifndef ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H
+#define ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H
 
 #include "tests/harness/trial.h"
 
@@ -31,4 +31,4 @@ static inline size_t trial_row_offset(const trial_place *place, size_t row) {
   return place->offset + row * place->stride;
 }
 
-#endif  // ALLSUM_TESTS_HARNESS_TRIAL_PARTS_H
+#endif  // ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H
