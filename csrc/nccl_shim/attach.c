@@ -66,6 +66,24 @@ nccl_result shim_attach(shim_comm *comm, shim_local_ranks local, const atomic_bo
   return create_allsum_comm(comm, is_closing);
 }
 
+nccl_result shim_allsum_state(const shim_comm *comm) {
+  if (!comm->allsum || comm->is_revoked) return NCCL_SUCCESS;
+  allsum_failure failure = ALLSUM_FAILURE_INIT;
+  allsum_status status = allsum_comm_status(comm->allsum, &failure);
+  // Programs abort as a way to shut down. A peer's abort is an error once it stops a call.
+  if (status == ALLSUM_OK || (status == ALLSUM_ERROR_ABORTED && failure.call == 0)) {
+    return NCCL_SUCCESS;
+  }
+  return shim_fail(shim_result_of(status), "%s", allsum_last_error());
+}
+
+static bool has_failed(const shim_comm *comm, const void *unused) {
+  (void)unused;
+  return shim_allsum_state(comm) != NCCL_SUCCESS;
+}
+
+bool shim_has_failed(void) { return shim_any_comm(has_failed, NULL); }
+
 void shim_revoke(shim_comm *comm) {
   comm->is_revoked = true;
   if (comm->allsum) allsum_comm_abort(comm->allsum);

@@ -1,4 +1,4 @@
-// Creates, stops and destroys the allsum communicator that serves an NCCL communicator.
+// Creates, polls, aborts and destroys the allsum communicator that serves an NCCL communicator.
 #ifndef ALLSUM_NCCL_SHIM_ATTACH_H
 #define ALLSUM_NCCL_SHIM_ATTACH_H
 
@@ -9,10 +9,15 @@
 // are left to NCCL. Only a bad setting is an error. It gives up once `*is_closing` is set.
 nccl_result shim_attach(shim_comm *comm, shim_local_ranks local, const atomic_bool *is_closing);
 
-// Stops its kernels for good. The program has asked for that, so it is no error to report.
+// allsum's state on one communicator, and whether it has failed on any. Both print the failure.
+nccl_result shim_allsum_state(const shim_comm *comm);
+bool shim_has_failed(void);
+
+// Aborts the allsum communicator at the program's request, so that is not reported as an error.
 void shim_revoke(shim_comm *comm);
 
-// Waits for the device. Fails if a call did, and the program has neither been told nor aborted.
+// Waits for the device, and destroys the allsum communicator. Returns a call's failure unless the
+// program has already seen it or has revoked the communicator.
 nccl_result shim_detach(shim_comm *comm);
 
 #endif  // ALLSUM_NCCL_SHIM_ATTACH_H

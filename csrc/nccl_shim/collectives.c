@@ -12,6 +12,7 @@ typedef struct {
   size_t count;
   nccl_type type;
   nccl_op op;
+  nccl_comm handle;
   allsum_stream stream;
 } request;
 
@@ -49,10 +50,6 @@ static bool suits_allsum(const shim_comm *comm, const request *r) {
   return r->count > 0 && r->count <= limit / (parts * types[r->type].bytes);
 }
 
-static nccl_result submit(shim_comm *comm, const shim_call *call) {
-  return shim_is_in_group() ? shim_defer_call(comm, call) : shim_launch(comm, call);
-}
-
 static nccl_result serve(shim_comm *comm, const request *r) {
   shim_call call = {r->collective, ALLSUM_ARGS_INIT, r->stream};
   call.args.input = r->input;
@@ -60,67 +57,62 @@ static nccl_result serve(shim_comm *comm, const request *r) {
   call.args.dtype = reduces(r) ? types[r->type].reduced_as : ALLSUM_BYTE;
   call.args.hidden = reduces(r) ? r->count : r->count * types[r->type].bytes;
   call.args.op = ops[r->op];
-  return submit(comm, &call);
+  return shim_submit(comm, &call);
 }
 
-// Returns false if the call is left to NCCL.
-static bool try_allsum(nccl_comm handle, request r, nccl_result *result) {
-  shim_comm *comm = shim_acquire_initialised(handle);
-  if (!comm) return false;
-  *result = comm->init_error;
-  bool is_taken = *result != NCCL_SUCCESS || suits_allsum(comm, &r);
-  if (!is_taken) comm->forwarded[r.collective]++;
-  if (is_taken && *result == NCCL_SUCCESS) *result = serve(comm, &r);
-  shim_release(comm);
-  return is_taken;
+static nccl_result call_nccl(const request *r) {
+  if (reduces(r)) {
+    return (r->collective == SHIM_ALL_REDUCE ? shim_nccl.AllReduce : shim_nccl.ReduceScatter)(
+        r->input, r->output, r->count, r->type, r->op, r->handle, r->stream);
+  }
+  return (r->collective == SHIM_ALL_GATHER ? shim_nccl.AllGather : shim_nccl.AlltoAll)(
+      r->input, r->output, r->count, r->type, r->handle, r->stream);
 }
 
-// If NCCL did nothing with a call, the peers may still have given theirs to allsum.
-static nccl_result skip_if_not_run(nccl_comm handle, const request *r, nccl_result result) {
+// If NCCL does nothing with the call, the peers may still have given theirs to allsum. A skip then
+// keeps this rank's next call from being matched with it.
+static nccl_result forward(const request *r) {
+  nccl_result result = call_nccl(r);
   if (r->count > 0 && !shim_is_error(result)) return result;
-  shim_comm *comm = shim_acquire(handle);
-  if (comm && comm->allsum)
-    submit(comm, &(shim_call){.collective = SHIM_SKIP, .stream = r->stream});
+  shim_comm *comm = shim_acquire(r->handle);
+  shim_call skip = {.collective = SHIM_SKIP, .stream = r->stream};
+  if (comm && comm->allsum) shim_submit(comm, &skip);
   shim_release(comm);
   return result;
+}
+
+// The communicator is released before NCCL's call, which may block, so that an abort need not wait.
+static nccl_result run(request r) {
+  shim_comm *comm = shim_acquire_initialised(r.handle);
+  if (!comm) return forward(&r);
+  nccl_result result = comm->init_error;
+  bool forwards = result == NCCL_SUCCESS && !suits_allsum(comm, &r);
+  if (forwards) comm->forwarded[r.collective]++;
+  if (!forwards && result == NCCL_SUCCESS) result = serve(comm, &r);
+  shim_release(comm);
+  return forwards ? forward(&r) : result;
 }
 
 nccl_result ncclAllReduce(const void *input, void *output, size_t count, nccl_type type, nccl_op op,
                           nccl_comm handle, allsum_stream stream) {
   SHIM_REQUIRE(AllReduce);
-  nccl_result result = NCCL_SUCCESS;
-  request r = {SHIM_ALL_REDUCE, input, output, count, type, op, stream};
-  if (try_allsum(handle, r, &result)) return result;
-  return skip_if_not_run(handle, &r,
-                         shim_nccl.AllReduce(input, output, count, type, op, handle, stream));
+  return run((request){SHIM_ALL_REDUCE, input, output, count, type, op, handle, stream});
 }
 
 nccl_result ncclReduceScatter(const void *input, void *output, size_t count, nccl_type type,
                               nccl_op op, nccl_comm handle, allsum_stream stream) {
   SHIM_REQUIRE(ReduceScatter);
-  nccl_result result = NCCL_SUCCESS;
-  request r = {SHIM_REDUCE_SCATTER, input, output, count, type, op, stream};
-  if (try_allsum(handle, r, &result)) return result;
-  return skip_if_not_run(handle, &r,
-                         shim_nccl.ReduceScatter(input, output, count, type, op, handle, stream));
+  return run((request){SHIM_REDUCE_SCATTER, input, output, count, type, op, handle, stream});
 }
 
 nccl_result ncclAllGather(const void *input, void *output, size_t count, nccl_type type,
                           nccl_comm handle, allsum_stream stream) {
   SHIM_REQUIRE(AllGather);
-  nccl_result result = NCCL_SUCCESS;
-  request r = {SHIM_ALL_GATHER, input, output, count, type, NCCL_SUM, stream};
-  if (try_allsum(handle, r, &result)) return result;
-  return skip_if_not_run(handle, &r,
-                         shim_nccl.AllGather(input, output, count, type, handle, stream));
+  return run((request){SHIM_ALL_GATHER, input, output, count, type, NCCL_SUM, handle, stream});
 }
 
 nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_type type,
                          nccl_comm handle, allsum_stream stream) {
   SHIM_REQUIRE(AlltoAll);
-  nccl_result result = NCCL_SUCCESS;
-  request r = {SHIM_ALL_TO_ALL, input, output, count, type, NCCL_SUM, stream};
-  if (try_allsum(handle, r, &result)) return result;
-  return skip_if_not_run(handle, &r,
-                         shim_nccl.AlltoAll(input, output, count, type, handle, stream));
+  return run((request){SHIM_ALL_TO_ALL, input, output, count, type, NCCL_SUM, handle, stream});
 }

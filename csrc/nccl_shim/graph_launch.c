@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "csrc/nccl_shim/errors.h"
+#include "csrc/nccl_shim/attach.h"
 
 enum { CUDA_ERROR_SYMBOL_NOT_FOUND = 500, CUDA_ERROR_LAUNCH_FAILED = 719 };
 

@@ -23,6 +23,23 @@ static _Thread_local struct {
 
 bool shim_is_in_group(void) { return group.depth > 0; }
 
+static allsum_status (*const collectives[])(allsum_comm *, const allsum_args *, allsum_stream) = {
+    [SHIM_ALL_REDUCE] = allsum_all_reduce,
+    [SHIM_REDUCE_SCATTER] = allsum_reduce_scatter,
+    [SHIM_ALL_GATHER] = allsum_all_gather,
+    [SHIM_ALL_TO_ALL] = allsum_all_to_all};
+
+static nccl_result launch(shim_comm *comm, const shim_call *call) {
+  if (call->collective == SHIM_SKIP) {
+    allsum_skip(comm->allsum, call->stream);  // its failure shows in the next call
+    return NCCL_SUCCESS;
+  }
+  allsum_status status = collectives[call->collective](comm->allsum, &call->args, call->stream);
+  if (status != ALLSUM_OK) return shim_fail(shim_result_of(status), "%s", allsum_last_error());
+  comm->served[call->collective]++;
+  return NCCL_SUCCESS;
+}
+
 static size_t next_round(int device) {
   for (size_t i = group.count; i-- > 0;) {
     if (group.calls[i].device == device) return group.calls[i].round + 1;
@@ -30,7 +47,8 @@ static size_t next_round(int device) {
   return 0;
 }
 
-nccl_result shim_defer_call(const shim_comm *comm, const shim_call *call) {
+nccl_result shim_submit(shim_comm *comm, const shim_call *call) {
+  if (!shim_is_in_group()) return launch(comm, call);
   if (group.count == group.capacity) {
     size_t capacity = 2 * group.capacity + 2;
     deferred_call *calls = reallocarray(group.calls, capacity, sizeof *calls);
@@ -54,11 +72,11 @@ static int compare_rounds(const void *left, const void *right) {
   return a->number < b->number ? -1 : 1;
 }
 
-static nccl_result launch(const deferred_call *entry) {
+static nccl_result launch_entry(const deferred_call *entry) {
   shim_comm *comm = shim_acquire(entry->handle);
   nccl_result result =
       comm && comm->allsum
-          ? shim_launch(comm, &entry->call)
+          ? launch(comm, &entry->call)
           : shim_fail(NCCL_INVALID_USAGE, "a communicator ended before the group that uses it");
   shim_release(comm);
   return result;
@@ -71,7 +89,7 @@ static nccl_result launch_deferred(void) {
   nccl_result result = NCCL_SUCCESS;
   if (group.count > 1) qsort(group.calls, group.count, sizeof *group.calls, compare_rounds);
   for (size_t i = 0; i < group.count; i++) {
-    nccl_result launched = launch(&group.calls[i]);
+    nccl_result launched = launch_entry(&group.calls[i]);
     if (result == NCCL_SUCCESS) result = launched;
   }
   return result;

@@ -1,11 +1,18 @@
-// Group calls. As in NCCL, nothing is launched until the outermost group ends.
+// Launches the calls that allsum serves. As in NCCL, a group defers them to its outermost end.
 #ifndef ALLSUM_NCCL_SHIM_GROUP_H
 #define ALLSUM_NCCL_SHIM_GROUP_H
 
-#include "csrc/nccl_shim/call.h"
+#include "csrc/nccl_shim/comm.h"
+
+typedef struct {
+  shim_collective collective;
+  allsum_args args;
+  allsum_stream stream;
+} shim_call;
 
 bool shim_is_in_group(void);
 
-nccl_result shim_defer_call(const shim_comm *comm, const shim_call *call);
+// Launches the call, or defers it if this thread is in a group.
+nccl_result shim_submit(shim_comm *comm, const shim_call *call);
 
 #endif  // ALLSUM_NCCL_SHIM_GROUP_H

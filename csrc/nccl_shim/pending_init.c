@@ -53,7 +53,7 @@ nccl_comm *shim_prepare_init(uint64_t key, shim_comm *parent, nccl_comm *destina
   return &child->handle;
 }
 
-// The program learns of a child only here, since it need not poll the child before it uses it.
+// A program may use a child as soon as it has the handle, so it gets it only when init has ended.
 static void hand_over_child(pending_init *init, nccl_comm handle) {
   __atomic_store_n(init->destination, handle, __ATOMIC_RELEASE);
   if (init->is_detached) init->parent->pending_splits--;
@@ -71,7 +71,7 @@ static void abandon(pending_init *init) {
   init->comm = NULL;
 }
 
-nccl_result shim_record_inits(nccl_result result) {
+void shim_record_inits(nccl_result result) {
   while (pending && !pending->is_recorded && shim_is_error(result)) {
     pending_init *failed = pending;
     pending = failed->next;
@@ -82,7 +82,6 @@ nccl_result shim_record_inits(nccl_result result) {
     init->is_recorded = true;
     if (!init->parent) init->comm->handle = *init->destination;
   }
-  return result;
 }
 
 // NCCL reports on a split through the parent.
@@ -141,7 +140,7 @@ static void *run_init(void *argument) {
   return NULL;
 }
 
-// A split that does not block returns success all the same.
+// NCCL returns success even from a non-blocking split, so the communicators' states must be asked.
 static bool did_block(const pending_init *inits, nccl_result result) {
   for (const pending_init *init = inits; init && result == NCCL_SUCCESS; init = init->next) {
     if (state_of(watched(init)->handle) == NCCL_IN_PROGRESS) return false;

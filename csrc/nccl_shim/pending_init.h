@@ -11,8 +11,8 @@
 // the same on all ranks of the new communicator. `parent` may be NULL.
 nccl_comm *shim_prepare_init(uint64_t key, shim_comm *parent, nccl_comm *destination);
 
-// Call after NCCL's call. Returns its `result`.
-nccl_result shim_record_inits(nccl_result result);
+// Call after NCCL's call, with its `result`. Saves the new handles, or drops failed inits.
+void shim_record_inits(nccl_result result);
 
 // Call once NCCL has started the inits, which in a group is at its end. Blocks if NCCL did.
 nccl_result shim_start_inits(nccl_result result);
