@@ -16,10 +16,10 @@ typedef struct {
 
 typedef struct {
   sim_dim3 thread_index, block_index, block_size, grid_size;
-} sim_place;
+} sim_indices;
 
-// Where the running kernel thread is.
-extern const sim_place *sim_here;
+// The running kernel thread's threadIdx, blockIdx, blockDim and gridDim.
+extern const sim_indices *sim_own_indices;
 
 typedef struct {
   const char *image;

@@ -21,10 +21,10 @@
        sizeof(Args)});                                                                     \
   static void name([[maybe_unused]] const Args &args)
 
-#define threadIdx (sim_here->thread_index)
-#define blockIdx (sim_here->block_index)
-#define blockDim (sim_here->block_size)
-#define gridDim (sim_here->grid_size)
+#define threadIdx (sim_own_indices->thread_index)
+#define blockIdx (sim_own_indices->block_index)
+#define blockDim (sim_own_indices->block_size)
+#define gridDim (sim_own_indices->grid_size)
 
 template <class A, class B>
 static inline auto min(A a, B b) {

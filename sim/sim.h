@@ -26,7 +26,7 @@ typedef struct {
   int launch_queue;              // unfinished entries of a stream at which the host blocks; 1,024
   int sms;                       // 8
   int sms_of_gpu[SIM_MAX_GPUS];  // `sms`
-  int resident_blocks;           // a limit per GPU that occupancy queries do not admit to; none
+  int resident_blocks;           // a limit per GPU that occupancy queries do not report; none
   bool no_peer_access;
   unsigned multicast_gpus;  // a bit for each that reports it
   bool pcie;                // links report no native atomics
@@ -99,7 +99,6 @@ const char *sim_report(void);
 
 // Every kernel in this program, with its launches over all runs.
 typedef struct {
-  const char *image;
   const char *name;
   uint64_t launches;
 } sim_kernel_info;

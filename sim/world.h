@@ -25,7 +25,7 @@ typedef struct {
   uint64_t deadline;
   uint64_t progress;     // counts the events that could end somebody's wait
   uint64_t progress_at;  // the time of the latest
-  bool overdue;          // deadlocked, or past the deadline
+  bool deadlocked;       // nothing can run, or the deadline has passed
   bool faulted;
   uint64_t polled_changes[SIM_MAX_PROCESSES];  // of memory that the process's kernels poll
   sim_residents residents[SIM_MAX_GPUS][SIM_MAX_PROCESSES];

@@ -114,8 +114,7 @@ static CUresult outcome_of(const sim_capture *capture) {
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   sim_capture *capture = stream->capture;
   SIM_REQUIRE(capture && capture->origin == stream, ILLEGAL_STATE);
   CUresult result = outcome_of(capture);
@@ -146,8 +145,7 @@ static CUstreamCaptureStatus status_of(CUstream stream) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   *status = status_of(stream);
   return CUDA_SUCCESS;
 }

@@ -21,6 +21,10 @@ bool sim_can_access_peer(int gpu, int peer) {
 
 static bool exists(CUdevice device) { return device >= 0 && device < device_count; }
 
+#define SIM_CALL_ON_DEVICE(device) \
+  SIM_CALL();                      \
+  SIM_REQUIRE(exists(device), INVALID_DEVICE)
+
 static int gpu_of(CUdevice device) { return contexts[device].view.gpu; }
 
 // ---- Devices ------------------------------------------------------------------------------------
@@ -87,9 +91,6 @@ static int attribute_of(int gpu, CUdevice_attribute attribute) {
       return machine->sms_of_gpu[gpu];
     case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
       return sim_has_sm90();
-    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
-      return true;
     case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
       return true;  // processes that share a GPU run at once
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
@@ -102,30 +103,26 @@ static int attribute_of(int gpu, CUdevice_attribute attribute) {
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   *value = attribute_of(gpu_of(device), attribute);
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   (void)snprintf(name, (size_t)length, "Simulated sm_%d", sim_world->machine.compute_capability);
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   memset(uuid->bytes, FIRST_UUID_BYTE + gpu_of(device), sizeof uuid->bytes);
   return CUDA_SUCCESS;
 }
 
 // In a PCI domain that no machine has, so that sysfs names no NUMA node.
 CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   (void)snprintf(id, (size_t)length, "FFFF:%02X:00.0", gpu_of(device));
   return CUDA_SUCCESS;
 }
@@ -151,8 +148,7 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CU
 // ---- Contexts -----------------------------------------------------------------------------------
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   CUcontext context = *result = &contexts[device];
   if (!context->legacy) context->legacy = sim_new_stream(&context->view);
   context->retains++;
@@ -175,8 +171,7 @@ static void deactivate(CUcontext context) {
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   CUcontext context = &contexts[device];
   sim_wait_for_gpu(&context->view, "cuDevicePrimaryCtxReset");
   sim_reset_memory_of(context);
@@ -187,8 +182,7 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
-  SIM_CALL();
-  SIM_REQUIRE(exists(device), INVALID_DEVICE);
+  SIM_CALL_ON_DEVICE(device);
   SIM_REQUIRE(contexts[device].retains, INVALID_CONTEXT);
   sim_resource_counts.contexts--;
   if (--contexts[device].retains == 0) deactivate(&contexts[device]);

@@ -43,6 +43,11 @@ struct CUevent_st {
   CUcontext context = sim_current_context(); \
   SIM_REQUIRE(context && context->retains, INVALID_CONTEXT)
 
+// The same for a call on a stream, whose handle may be a special one.
+#define SIM_CALL_ON_STREAM(stream) \
+  SIM_CALL();                      \
+  SIM_TRY(sim_resolve_stream(&(stream)))
+
 CUresult sim_enter_call(const char *name);
 void sim_leave_call(const CUresult *entry);
 

@@ -3,7 +3,6 @@
 
 #include "sim/driver/driver.h"
 #include "sim/stream/graph.h"
-#include "sim/stream/replay.h"
 
 static CUgraphExec all_executables;
 static CUuserObject all_objects;
@@ -142,8 +141,7 @@ static void record_events(const sim_nodes *nodes) {
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   SIM_TRY(sim_forbid_in_capture(stream));
   sim_wait_for_room(stream);
   SIM_TRY(check_executable(executable));

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "sim/driver/driver.h"
-#include "sim/gpu/kernels.h"
 
 // A kernel in one context. Never freed, so that its use after a reset is caught.
 struct CUfunc_st {
@@ -123,8 +122,6 @@ static void require_sm90(const char *feature) {
 static CUresult read_attribute(const CUlaunchAttribute *attribute, sim_op *op) {
   const CUlaunchAttributeValue *value = &attribute->value;
   switch (attribute->id) {
-    case CU_LAUNCH_ATTRIBUTE_IGNORE:
-      return CUDA_SUCCESS;
     case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
       op->pdl = value->programmaticStreamSerializationAllowed;
       if (op->pdl) require_sm90("programmatic dependent launch");

@@ -76,8 +76,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   sim_region *region = NULL;
   SIM_TRY(allocate(stream->view->gpu, bytes, address, &region));
   region->stream_ordered = true;
@@ -85,8 +84,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   sim_region *region = own_region_from(pointer(address));
   SIM_REQUIRE(region && region->gpu != SIM_HOST, INVALID_VALUE);
   sim_resource_counts.allocations--;
@@ -266,8 +264,7 @@ static sim_op copy_of(void *to, const void *from, size_t bytes) {
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   if (!bytes) return CUDA_SUCCESS;
   char *to = pointer(address);
   const sim_region *region = sim_region_at(to);
@@ -276,8 +273,7 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes,
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   SIM_REQUIRE(from || !bytes, INVALID_VALUE);
   sim_op op = copy_of(pointer(to), pointer(from), bytes);
   return sim_submit(stream, &op, NULL, 0);
@@ -285,16 +281,14 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 
 // As with pageable memory, the source is free for reuse on return, unless a graph captured it.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   sim_op op = copy_of(pointer(to), stream->capture ? from : NULL, bytes);
   op.copy.from_device = false;
   return sim_submit(stream, &op, from, stream->capture ? 0 : bytes);
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   SIM_REQUIRE(from || !bytes, INVALID_VALUE);
   sim_op op = copy_of(to, pointer(from), bytes);
   op.copy.to_device = false;
@@ -302,8 +296,7 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *rows, CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   size_t width = rows->WidthInBytes;
   SIM_REQUIRE(width <= rows->srcPitch && width <= rows->dstPitch, INVALID_VALUE);
   SIM_REQUIRE(rows->srcPitch <= INT32_MAX && rows->dstPitch <= INT32_MAX, INVALID_VALUE);

@@ -35,15 +35,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   *id = stream->id;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   SIM_TRY(sim_forbid_in_capture(stream));
   for (CUstream other = sim_first_stream(); other; other = other->next) {
     if (other != stream && other->legacy != stream) continue;
@@ -53,8 +51,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 }
 
 CUresult cuStreamQuery(CUstream stream) {
-  SIM_CALL();
-  SIM_TRY(sim_resolve_stream(&stream));
+  SIM_CALL_ON_STREAM(stream);
   SIM_TRY(sim_forbid_in_capture(stream));
   if (sim_is_reached(sim_end_of(stream))) return CUDA_SUCCESS;
   sim_sleep(2 * SIM_MICROSECOND);

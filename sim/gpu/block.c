@@ -19,16 +19,16 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
   block->store_buffer = &grid->store_buffers[index];
   block->live_threads = threads;
   block->warp_count = warps;
-  sim_place place = {.block_index = coordinates(index, launch->grid_size),
-                     .block_size = launch->block_size,
-                     .grid_size = launch->grid_size};
+  sim_indices indices = {.block_index = coordinates(index, launch->grid_size),
+                         .block_size = launch->block_size,
+                         .grid_size = launch->grid_size};
   for (uint32_t id = 0; id < threads; id++) {
     sim_warp *warp = &block->warps[id / SIM_WARP];
-    place.thread_index = coordinates(id, launch->block_size);
+    indices.thread_index = coordinates(id, launch->block_size);
     sim_agent agent = {
         .store_buffer = block->store_buffer, .id = id, .acquired = sim_latest_release()};
     warp->lanes[id % SIM_WARP] =
-        (sim_thread){.warp = warp, .block = block, .agent = agent, .place = place};
+        (sim_thread){.warp = warp, .block = block, .agent = agent, .indices = indices};
     if (id % SIM_WARP == SIM_WARP - 1 || id == threads - 1) sim_start_warp(warp, id % SIM_WARP + 1);
   }
   return block;
@@ -39,7 +39,7 @@ sim_block *sim_start_block(sim_grid *grid, sim_cluster *cluster, uint32_t index)
 // An object has one offset in all the grid's blocks, which it gets when a thread first asks for it.
 static size_t place_shared_object(sim_grid *grid, size_t bytes) {
   size_t offset = grid->shared_bytes;
-  size_t padded = (bytes + 15) / 16 * 16;
+  size_t padded = ROUND_UP(bytes, 16);
   grid->shared_bytes += padded;
   if (grid->shared_bytes > SIM_SHARED_BYTES) sim_kernel_fault("too much shared memory");
   for (sim_cluster *cluster = grid->clusters; cluster; cluster = cluster->next) {

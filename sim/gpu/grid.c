@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "sim/gpu/kernels.h"
 #include "sim/gpu/stale_loads.h"
 #include "sim/gpu/threads.h"
 #include "sim/scheduler.h"
@@ -157,10 +156,10 @@ void sim_grid_predecessors_done(sim_grid *grid) {
 
 // ---- Buffered stores ----------------------------------------------------------------------------
 
-// Returns whether any are left.
-static bool drain(sim_store_list *stores, uint32_t dice) {
-  if (dice == 1) sim_commit_some(stores);
-  if (dice > 1) sim_commit_all(stores);
+// A `choice` of 0 commits no store, 1 some, and any other all. Returns whether any are left.
+static bool drain(sim_store_list *stores, uint32_t choice) {
+  if (choice == 1) sim_commit_some(stores);
+  if (choice > 1) sim_commit_all(stores);
   return !sim_is_empty(stores);
 }
 
@@ -168,11 +167,11 @@ bool sim_drain_stores(void) {
   bool more = false;
   for (sim_grid *grid = sim_grids; grid; grid = grid->next) {
     bool holds_weak = grid->weak_policy == SIM_COMMIT_LATE && !has_ended(grid);
-    uint32_t weak_dice = sim_random(4);
-    uint32_t strong_dice = sim_random(4);
+    uint32_t weak_choice = sim_random(4);
+    uint32_t strong_choice = sim_random(4);
     for (uint32_t i = 0; i < grid->blocks; i++) {
-      more |= drain(&grid->store_buffers[i].strong, strong_dice);
-      if (!holds_weak) more |= drain(&grid->store_buffers[i].weak, weak_dice);
+      more |= drain(&grid->store_buffers[i].strong, strong_choice);
+      if (!holds_weak) more |= drain(&grid->store_buffers[i].weak, weak_choice);
     }
   }
   return more;

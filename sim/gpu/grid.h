@@ -41,6 +41,10 @@ void sim_report_grids(void);
 // Gives back the SMs of a process that died.
 void sim_release_sms_of(int process);
 
+// kernels.c. The first gives NULL if the image has no such kernel.
+const sim_kernel *sim_find_kernel(const char *image, const char *name);
+void sim_count_launch(const sim_kernel *kernel);
+
 static inline uint32_t sim_volume(sim_dim3 size) { return size.x * size.y * size.z; }
 
 static inline uint32_t sim_warps_in(uint32_t threads) { return CEIL_DIV(threads, SIM_WARP); }

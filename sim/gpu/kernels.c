@@ -1,9 +1,8 @@
-#include "sim/gpu/kernels.h"
-
+// The kernels that were compiled into this program.
 #include <assert.h>
 #include <string.h>
 
-#include "sim/world.h"
+#include "sim/gpu/grid.h"
 
 static sim_kernel kernels[SIM_MAX_KERNELS];
 static int count;
@@ -26,5 +25,5 @@ void sim_count_launch(const sim_kernel *kernel) { sim_launch_counts[kernel - ker
 int sim_kernel_count(void) { return count; }
 
 sim_kernel_info sim_kernel_at(int index) {
-  return (sim_kernel_info){kernels[index].image, kernels[index].name, sim_launch_counts[index]};
+  return (sim_kernel_info){kernels[index].name, sim_launch_counts[index]};
 }

@@ -60,8 +60,7 @@ static void touch(const void *start, size_t bytes) {
 
 void sim_fill(void *start, uint8_t value, size_t bytes) {
   for (char *at = start, *end = at + bytes; at < end;) {
-    size_t piece = PAGE - (uintptr_t)at % PAGE;
-    if (piece > (size_t)(end - at)) piece = (size_t)(end - at);
+    size_t piece = MIN(PAGE - (uintptr_t)at % PAGE, (size_t)(end - at));
     if (piece == PAGE && sim_is_device_address(at) && !address_space.live) {
       table->pages[offset_of(at) / PAGE] = UNFILLED | value;
     } else {

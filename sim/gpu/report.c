@@ -13,8 +13,8 @@ void sim_kernel_fault(const char *format, ...) {
   (void)vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
   sim_fault("%s, block (%u, %u), thread (%u, %u): %s", sim_self->block->grid->launch.kernel->name,
-            sim_here->block_index.x, sim_here->block_index.y, sim_here->thread_index.x,
-            sim_here->thread_index.y, text);
+            sim_own_indices->block_index.x, sim_own_indices->block_index.y,
+            sim_own_indices->thread_index.x, sim_own_indices->thread_index.y, text);
 }
 
 static void describe_poll(char *text, const char *address) {
@@ -54,9 +54,10 @@ static void report_waiters(const sim_block *block, sim_wait reason) {
   if (!first) return;
   char text[TEXT_BYTES];
   describe_wait(text, first, reason);
-  const sim_place *place = &first->place;
-  sim_log("  block (%u, %u), thread (%u, %u) and %d more: %s", place->block_index.x,
-          place->block_index.y, place->thread_index.x, place->thread_index.y, count - 1, text);
+  const sim_indices *indices = &first->indices;
+  sim_log("  block (%u, %u), thread (%u, %u) and %d more: %s", indices->block_index.x,
+          indices->block_index.y, indices->thread_index.x, indices->thread_index.y, count - 1,
+          text);
 }
 
 void sim_report_grids(void) {

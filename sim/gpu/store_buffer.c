@@ -151,7 +151,7 @@ void sim_commit_all(sim_store_list *stores) {
 
 void sim_commit_some(sim_store_list *stores) {
   for (sim_store_list *link = stores->next; link != stores; link = link->next) {
-    uint32_t dice = sim_random(64);  // half commit, a quarter tear, a quarter stay
-    if (dice < 48) commit_pieces((store *)link, dice < 16 ? dice : ALL_WORDS);
+    uint32_t choice = sim_random(64);  // half commit, a quarter tear, a quarter stay
+    if (choice < 48) commit_pieces((store *)link, choice < 16 ? choice : ALL_WORDS);
   }
 }

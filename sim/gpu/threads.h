@@ -32,7 +32,7 @@ typedef struct {
   sim_warp *warp;
   sim_block *block;
   sim_agent agent;
-  sim_place place;
+  sim_indices indices;
   bool polling;           // it has made a strong load since it last spun
   uint64_t changes_seen;  // at the first such load
   const void *polled;     // by the last one
@@ -50,7 +50,7 @@ struct sim_warp {
   sim_thread lanes[SIM_WARP];
 };
 
-// What the threads that meet at a barrier take away. The numbers are those of sim_agent.
+// What a barrier passes on to each of its threads. The numbers are those of sim_agent.
 typedef struct {
   uint32_t synced;
   uint64_t acquired;

@@ -6,7 +6,7 @@
 enum { MAX_READY_WARPS = 1 << 16, CLOCK_READS_OF_A_WAIT = 8 };
 
 sim_thread *sim_self;
-const sim_place *sim_here;
+const sim_indices *sim_own_indices;
 
 static sim_fiber worker_fiber;
 static sim_warp *ready[MAX_READY_WARPS];
@@ -76,7 +76,7 @@ static sim_fiber *select_lane(sim_warp *warp) {
   uint32_t lane = ((uint32_t)__builtin_ctz(rotated) + first_lane) % SIM_WARP;
   warp->ready &= ~(1U << lane);
   sim_self = &warp->lanes[lane];
-  sim_here = &sim_self->place;
+  sim_own_indices = &sim_self->indices;
   return sim_self->fiber;
 }
 
@@ -182,7 +182,7 @@ bool sim_spin(void) {
   return slow_checks != slow_checks_before || sim_one_in(64);
 }
 
-// The clock stands still during a step, so a thread that only watches it must give way.
+// The clock does not advance during a step, so a thread that only polls the clock must yield.
 uint64_t sim_clock(void) {
   if (++sim_self->clock_reads % CLOCK_READS_OF_A_WAIT == 0) park_until_change();
   return sim_world->now;

@@ -41,7 +41,7 @@ void sim_yield_for(uint64_t nanoseconds) {
 
 void sim_sleep(uint64_t nanoseconds) {
   uint64_t oversleep = (sim_world->now - sim_world->progress_at) / OVERSLEEP_DIVISOR;
-  sim_yield_for(nanoseconds + (oversleep < LONGEST_OVERSLEEP ? oversleep : LONGEST_OVERSLEEP));
+  sim_yield_for(nanoseconds + MIN(oversleep, LONGEST_OVERSLEEP));
 }
 
 void sim_wait_until(sim_condition holds, const void *arg, const char *call) {

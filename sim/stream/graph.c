@@ -43,7 +43,7 @@ void sim_nodes_clear(sim_nodes *set) {
 
 CUgraphNode sim_add_node(CUgraph graph, sim_op *op, const CUgraphNode *after, size_t count) {
   CUgraphNode node = sim_new(sizeof *node);
-  *node = (struct CUgraphNode_st){.graph = graph, .index = graph->nodes.count, .op = op};
+  *node = (struct CUgraphNode_st){.index = graph->nodes.count, .op = op};
   sim_nodes_add(&graph->nodes, node);
   for (size_t i = 0; i < count; i++) {
     bool is_pdl = op->pdl && after[i]->op->kind == SIM_OP_KERNEL;

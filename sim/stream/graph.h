@@ -6,7 +6,6 @@
 #include "sim/stream/user_object.h"
 
 struct CUgraphNode_st {
-  CUgraph graph;
   size_t index;
   sim_op *op;
   const sim_gpu_view *view;
@@ -56,5 +55,11 @@ bool sim_has_cycle(CUgraph graph);
 
 // Whether a path leads from every captured node to one of `ends`.
 bool sim_is_joined(const struct CUgraph_st *graph, const sim_nodes *ends);
+
+// replay.c. Works on a SIM_OP_GRAPH, and returns as sim_run_op does.
+bool sim_advance_replay(const sim_op *launch, bool *moved);
+
+// Frees a destroyed graph's nodes and references, unless a launch still needs them.
+void sim_clear_if_unused(CUgraphExec executable);
 
 #endif  // ALLSUM_SIM_STREAM_GRAPH_H

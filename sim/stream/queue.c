@@ -6,7 +6,7 @@
 
 #include "sim/gpu/warps.h"
 #include "sim/scheduler.h"
-#include "sim/stream/replay.h"
+#include "sim/stream/graph.h"
 
 static CUstream all_streams;
 static CUstream busy_streams;
@@ -41,9 +41,9 @@ static void make_busy(CUstream stream) {
 }
 
 static void push(CUstream stream, sim_op *op) {
-  if (!stream->ops.first) make_busy(stream);
-  *(stream->ops.first ? &stream->ops.last->next : &stream->ops.first) = op;
-  stream->ops.last = op;
+  if (!stream->first_op) make_busy(stream);
+  *(stream->first_op ? &stream->last_op->next : &stream->first_op) = op;
+  stream->last_op = op;
   stream->enqueued++;
   sim_wake_gpu_worker(sim_process);
 }
@@ -176,15 +176,15 @@ static bool start_dependents(sim_op *op) {
 
 static bool advance(CUstream stream) {
   bool moved = false;
-  for (sim_op *op = NULL; (op = stream->ops.first); moved = true) {
+  for (sim_op *op = NULL; (op = stream->first_op); moved = true) {
     if (op->kind == SIM_OP_KERNEL) moved |= start_once(op);
     if (!sim_run_op(stream->view, op, &moved)) break;
-    stream->ops.first = op->next;
+    stream->first_op = op->next;
     stream->completed++;
     if (op->grid) sim_grid_free(op->grid);
     free(op);
   }
-  return start_dependents(stream->ops.first) || moved;
+  return start_dependents(stream->first_op) || moved;
 }
 
 bool sim_advance_streams(void) {
@@ -192,7 +192,7 @@ bool sim_advance_streams(void) {
   for (CUstream *link = &busy_streams; *link;) {
     CUstream stream = *link;
     moved |= advance(stream);
-    if (stream->ops.first) {
+    if (stream->first_op) {
       link = &stream->next_busy;
     } else {
       *link = stream->next_busy;
@@ -217,7 +217,7 @@ bool sim_step_gpus(void) {
 
 void sim_report_streams(void) {
   for (CUstream stream = busy_streams; stream; stream = stream->next_busy) {
-    const sim_op *op = stream->ops.first;
+    const sim_op *op = stream->first_op;
     if (op->kind == SIM_OP_GRAPH) {
       sim_log("process %d: stream %" PRIu64 " is at a graph", sim_process, stream->id);
     }

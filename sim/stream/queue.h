@@ -69,10 +69,6 @@ typedef struct sim_op {
   _Alignas(16) char payload[];  // a kernel's arguments, or the bytes of an upload
 } sim_op;
 
-typedef struct {
-  sim_op *first, *last;
-} sim_ops;
-
 struct CUstream_st {
   CUstream next;  // in the list of all the process's streams, which are never freed
   CUstream next_busy;
@@ -82,7 +78,7 @@ struct CUstream_st {
   CUstream legacy;  // the context's stream 0, unless this one is non-blocking
   sim_capture *capture;
   sim_nodes dependencies;  // of the next node that it captures
-  sim_ops ops;
+  sim_op *first_op, *last_op;
   uint64_t enqueued, completed;
 };
 

@@ -1,5 +1,4 @@
-#include "sim/stream/replay.h"
-
+// Runs a launched graph: each node as soon as its edges allow, so that branches run at once.
 #include "sim/stream/graph.h"
 
 void sim_clear_if_unused(CUgraphExec executable) {

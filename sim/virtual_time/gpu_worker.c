@@ -1,5 +1,4 @@
-#include "sim/virtual_time/gpu_worker.h"
-
+// The GPU worker does its process's GPU work, a step at a time.
 #include "sim/gpu/grid.h"
 #include "sim/gpu/warps.h"
 #include "sim/sanitizers.h"
@@ -25,14 +24,14 @@ static void wait_for_next_step(bool busy) {
     sim_idle_until(sim_next_slow_check(), true);
   }
   uint64_t stall = draw_stall();
-  if (stall && !sim_world->overdue) sim_yield_for(stall);
+  if (stall && !sim_world->deadlocked) sim_yield_for(stall);
 }
 
 void *sim_run_gpu_worker(void *unused) {
   (void)unused;
   sim_hide_from_tsan();
   sim_warps_init();
-  while (!sim_world->overdue) wait_for_next_step(sim_step_gpus());
+  while (!sim_world->deadlocked) wait_for_next_step(sim_step_gpus());
   sim_report_threads();
   sim_report_streams();
   sim_report_grids();

@@ -1,13 +1,12 @@
 // The calls by which host code waits, put on the virtual clock by the linker's --wrap. Outside a
 // simulated process they are the real ones.
-#include "sim/virtual_time/os.h"
-
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "sim/sanitizers.h"
+#include "sim/virtual_time/scheduler.h"
 
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's names
 #define WRAP(name) __typeof__(name) __real_##name, __wrap_##name

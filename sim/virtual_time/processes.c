@@ -14,8 +14,6 @@
 #include "sim/gpu/memory.h"
 #include "sim/gpu/stale_loads.h"
 #include "sim/sanitizers.h"
-#include "sim/virtual_time/gpu_worker.h"
-#include "sim/virtual_time/os.h"
 #include "sim/virtual_time/scheduler.h"
 #include "support/launcher/backend.h"
 

@@ -3,6 +3,7 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
+#include "csrc/base/arithmetic.h"
 #include "sim/sanitizers.h"
 
 enum {
@@ -25,7 +26,7 @@ struct sim_task {
   int process;
   uint64_t since, due;
   uint64_t progress_seen;
-  int fruitless_sleeps;
+  int sleeps_without_progress;
   const char *call;
   sim_condition condition;
   const void *condition_arg;
@@ -78,7 +79,7 @@ void sim_end_call(void) { sim_show_to_tsan(); }
 static uint64_t due_time(const sim_task *task) {
   if (!task->oversleeps || task->progress_seen != sim_world->progress) return task->due;
   uint64_t late = task->since + (task->since - sim_world->progress_at) / OVERSLEEP_DIVISOR;
-  return late > task->due ? late : task->due;
+  return MAX(late, task->due);
 }
 
 static sim_task *any_gpu_worker(void) {
@@ -88,9 +89,9 @@ static sim_task *any_gpu_worker(void) {
   return NULL;
 }
 
-// Moves the clock to the next task's time. In an overdue run, the GPU workers report one by one.
+// Moves the clock to the next task's time. After a deadlock, the GPU workers report one by one.
 static sim_task *next_task(void) {
-  if (sim_world->overdue || !any_gpu_worker()) return any_gpu_worker();
+  if (sim_world->deadlocked || !any_gpu_worker()) return any_gpu_worker();
   sim_task *first = NULL;
   uint64_t time = SIM_NEVER;
   for (sim_task *task = state->tasks; task < state->tasks + state->count; task++) {
@@ -100,7 +101,7 @@ static sim_task *next_task(void) {
   }
   if (!first || time > sim_world->deadline) {
     sim_log(first ? "deadlock: the deadline has passed" : "deadlock: nothing can run");
-    sim_world->overdue = true;
+    sim_world->deadlocked = true;
     return any_gpu_worker();
   }
   if (time > sim_world->now) sim_world->now = time;
@@ -143,8 +144,8 @@ void sim_yield_for(uint64_t nanoseconds) {
 }
 
 void sim_sleep(uint64_t nanoseconds) {
-  if (self->progress_seen != sim_world->progress) self->fruitless_sleeps = 0;
-  int sleeps = ++self->fruitless_sleeps;
+  if (self->progress_seen != sim_world->progress) self->sleeps_without_progress = 0;
+  int sleeps = ++self->sleeps_without_progress;
   wait_for(sim_world->now + nanoseconds + 1, sleeps > PROMPT_SLEEPS, "a sleep or a polling loop");
   if (nanoseconds >= DELIBERATE_SLEEP) sim_note_progress();
 }

@@ -31,4 +31,10 @@ void sim_idle_until(uint64_t time, bool polling);
 
 void sim_report_threads(void);
 
+// os.c. Runs `main` on a new thread, as `task`.
+void sim_start_task(sim_task *task, void *(*main)(void *));
+
+// gpu_worker.c. The GPU worker's `main`, which never returns.
+void *sim_run_gpu_worker(void *unused);
+
 #endif  // ALLSUM_SIM_VIRTUAL_TIME_SCHEDULER_H
