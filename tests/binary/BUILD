@@ -6,40 +6,19 @@ load(":script_test.bzl", "script_test")
 
 LIBRARY = "//:liballsum.so.0"
 
-script_test(
-    name = "architectures_test",
-    args = ["architectures"],
-    path_args = [
-        LIBRARY,
-        "@cuobjdump",
-    ],
+# architectures_test, dependencies_test, exports_test and size_test.
+[script_test(
+    name = check + "_test",
+    args = [check],
+    path_args = [LIBRARY] + other_files,
     script = "library_test.sh",
-    tags = ["all_archs"],
-)
-
-script_test(
-    name = "dependencies_test",
-    args = ["dependencies"],
-    path_args = [LIBRARY],
-    script = "library_test.sh",
-)
-
-script_test(
-    name = "exports_test",
-    args = ["exports"],
-    path_args = [
-        LIBRARY,
-        "//include:allsum.h",
-    ],
-    script = "library_test.sh",
-)
-
-script_test(
-    name = "size_test",
-    args = ["size"],
-    path_args = [LIBRARY],
-    script = "library_test.sh",
-)
+    tags = ["all_archs"] if check == "architectures" else [],
+) for check, other_files in {
+    "architectures": ["@cuobjdump"],
+    "dependencies": [],
+    "exports": ["//include:allsum.h"],
+    "size": [],
+}.items()]
 
 script_test(
     name = "pdl_order_test",

@@ -7,16 +7,6 @@
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = PRE_POST, .tokens = 4, .hidden = 256};
 
-// Makes the trial's call with one change.
-#define CHECK_REFUSED(change, words)                                                             \
-  do {                                                                                           \
-    allsum_args args = t->args;                                                                  \
-    allsum_norm norm = t->norm;                                                                  \
-    change;                                                                                      \
-    CHECK_ERROR(allsum_all_reduce_norm(comm, &args, &norm, self->stream), ALLSUM_ERROR_ARGUMENT, \
-                words);                                                                          \
-  } while (0)
-
 COMM_TEST(arguments, bad_values_are_named, 2) {
   trial *t = trial_new(comm, self->stream, usual);
   CHECK_ERROR(allsum_all_reduce(NULL, &t->args, self->stream), ALLSUM_ERROR_ARGUMENT,
@@ -24,39 +14,40 @@ COMM_TEST(arguments, bad_values_are_named, 2) {
   CHECK_ERROR(allsum_all_reduce(comm, NULL, self->stream), ALLSUM_ERROR_ARGUMENT, "args is NULL");
   CHECK_ERROR(allsum_all_reduce_norm(comm, &t->args, NULL, self->stream), ALLSUM_ERROR_ARGUMENT,
               "norm is NULL");
-  CHECK_REFUSED(args.struct_size = 0, "start from ALLSUM_ARGS_INIT");
-  CHECK_REFUSED(norm.struct_size += 8, "start from ALLSUM_NORM_INIT");
-  CHECK_REFUSED(args.dtype = (allsum_dtype)0, "dtype is 0");
-  CHECK_REFUSED(args.dtype = (allsum_dtype)7, "dtype is 7");
-  CHECK_REFUSED(args.algorithm = (allsum_algorithm)-1, "algorithm is -1");
-  CHECK_REFUSED(args.transfer = (allsum_transfer)4, "transfer is 4");
-  CHECK_REFUSED(args.flags = 0x101, "unknown bits 0x100");
-  CHECK_REFUSED(norm.flags |= 0x10, "unknown bits 0x10");
-  CHECK_REFUSED(args.flags = ALLSUM_ZERO_COPY_OUTPUT, "without ALLSUM_ZERO_COPY");
-  CHECK_REFUSED(args.flags = ALLSUM_ZERO_COPY, "from allsum_mem_alloc");
-  CHECK_REFUSED(args.input = NULL, "input is NULL");
-  CHECK_REFUSED(args.output = NULL, "output is NULL");
-  CHECK_REFUSED(norm.bias = (const char *)norm.bias + 1, "bias is 0x");
-  CHECK_REFUSED(args.hidden = 32769, "hidden is 32769, outside a fusion's 1 to 32768");
-  CHECK_REFUSED(args.hidden = 0, "hidden is 0");
-  CHECK_REFUSED(args.tokens = SIZE_MAX, "beyond the limit");
-  CHECK_REFUSED(args.tokens = (size_t)1 << 56, "beyond the limit");
-  CHECK_REFUSED(args.input_stride = (size_t)-256, "beyond the limit");
-  CHECK_REFUSED(norm.residual_stride = 255, "residual_stride is 255, less than hidden, 256");
-  CHECK_REFUSED(norm.eps = NAN, "eps is");
-  CHECK_REFUSED(norm.eps = -1, "eps is -1");
-  CHECK_REFUSED(norm.weight_offset = INFINITY, "weight_offset is inf");
-  CHECK_REFUSED(norm.flags = 0, "lacks ALLSUM_NORM_PRE");
+  CHECK_REFUSED(c.args.struct_size = 0, "start from ALLSUM_ARGS_INIT");
+  CHECK_REFUSED(c.norm.struct_size += 8, "start from ALLSUM_NORM_INIT");
+  CHECK_REFUSED(c.args.dtype = (allsum_dtype)0, "dtype is 0");
+  CHECK_REFUSED(c.args.dtype = (allsum_dtype)7, "dtype is 7");
+  CHECK_REFUSED(c.args.algorithm = (allsum_algorithm)-1, "algorithm is -1");
+  CHECK_REFUSED(c.args.transfer = (allsum_transfer)4, "transfer is 4");
+  CHECK_REFUSED(c.args.flags = 0x101, "unknown bits 0x100");
+  CHECK_REFUSED(c.norm.flags |= 0x10, "unknown bits 0x10");
+  CHECK_REFUSED(c.args.flags = ALLSUM_ZERO_COPY_OUTPUT, "without ALLSUM_ZERO_COPY");
+  CHECK_REFUSED(c.args.flags = ALLSUM_ZERO_COPY, "from allsum_mem_alloc");
+  CHECK_REFUSED(c.args.input = NULL, "input is NULL");
+  CHECK_REFUSED(c.args.output = NULL, "output is NULL");
+  CHECK_REFUSED(c.norm.bias = (const char *)c.norm.bias + 1, "bias is 0x");
+  CHECK_REFUSED(c.args.hidden = 32769, "hidden is 32769, outside a fusion's 1 to 32768");
+  CHECK_REFUSED(c.args.hidden = 0, "hidden is 0");
+  CHECK_REFUSED(c.args.tokens = SIZE_MAX, "beyond the limit");
+  CHECK_REFUSED(c.args.tokens = (size_t)1 << 56, "beyond the limit");
+  CHECK_REFUSED(c.args.input_stride = (size_t)-256, "beyond the limit");
+  CHECK_REFUSED(c.norm.residual_stride = 255, "residual_stride is 255, less than hidden, 256");
+  CHECK_REFUSED(c.norm.eps = NAN, "eps is");
+  CHECK_REFUSED(c.norm.eps = -1, "eps is -1");
+  CHECK_REFUSED(c.norm.weight_offset = INFINITY, "weight_offset is inf");
+  CHECK_REFUSED(c.norm.flags = 0, "lacks ALLSUM_NORM_PRE");
   check_untouched_and_usable(self, t);
 }
 
 COMM_TEST(arguments, only_exact_overlaps_are_accepted, 2) {
   trial *t = trial_new(comm, self->stream, usual);
-  CHECK_REFUSED(args.output = (char *)args.input + 16, "overlaps input");
-  CHECK_REFUSED((args.output = (void *)args.input, args.output_stride = 264), "overlaps input");
-  CHECK_REFUSED(args.output = norm.residual_out, "overlaps residual_out");
-  CHECK_REFUSED(norm.residual_out = (char *)norm.residual - 2, "overlaps residual");
-  CHECK_REFUSED(norm.weight = (char *)args.output + 512, "overlaps weight");
+  CHECK_REFUSED(c.args.output = (char *)c.args.input + 16, "overlaps input");
+  CHECK_REFUSED((c.args.output = (void *)c.args.input, c.args.output_stride = 264),
+                "overlaps input");
+  CHECK_REFUSED(c.args.output = c.norm.residual_out, "overlaps residual_out");
+  CHECK_REFUSED(c.norm.residual_out = (char *)c.norm.residual - 2, "overlaps residual");
+  CHECK_REFUSED(c.norm.weight = (char *)c.args.output + 512, "overlaps weight");
   check_untouched_and_usable(self, t);
 }
 
@@ -94,21 +85,18 @@ RANK_TEST(arguments, debug_mode_refuses_host_pointers, 1) {
   allsum_comm *comm = test_comm(self);
   unsetenv("ALLSUM_DEBUG");
   trial *t = trial_new(comm, self->stream, usual);
-  CHECK_REFUSED(norm.weight = on_host, "is not in device memory");
+  CHECK_REFUSED(c.norm.weight = on_host, "is not in device memory");
   check_untouched_and_usable(self, t);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-RANK_TEST(arguments, a_token_too_wide_to_push_is_pulled_unless_forced, 2) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 256 << 10;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(arguments, a_token_too_wide_to_push_is_pulled_unless_forced, 2,
+               .workspace_bytes = 256 << 10) {
   trial *t = trial_new(
       comm, self->stream,
       (trial_spec){.dtype = ALLSUM_FLOAT16, .fusion = LLAMA, .tokens = 1, .hidden = 16384});
-  CHECK_REFUSED(args.transfer = ALLSUM_PUSH, "32768 bytes does not fit the workspace under push");
+  CHECK_REFUSED(c.args.transfer = ALLSUM_PUSH, "32768 bytes does not fit the workspace under push");
   check_untouched_and_usable(self, t);
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 COMM_TEST(arguments, buffers_are_allocated_on_all_ranks_or_on_none, 2) {

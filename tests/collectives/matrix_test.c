@@ -24,10 +24,9 @@ static size_t pick(size_t *cell, size_t base) {
 }
 
 // All that FlashInfer's own test of the TensorRT-LLM kernels covers.
-static void run_core(job_rank *self) {
+COMM_TESTS(matrix, core, 2, 4) {
   static const unsigned fusions[] = {PLAIN, BIASED, PRE_POST};
   enum { CELLS = 2 * 2 * 2 * 2 * 3 * 3 * 2 };
-  allsum_comm *comm = test_comm(self);
   size_t launches[2][MODES] = {0};
   for (size_t i = 0; i < CELLS; i++) {
     size_t cell = i;
@@ -47,11 +46,7 @@ static void run_core(job_rank *self) {
     CHECK(both[i]->push == launches[i][PUSH] && both[i]->pull == launches[i][PULL] &&
           both[i]->copy_engine == launches[i][COPY_ENGINE] && both[i]->zero_copy == 0);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
-
-TEST(matrix, core_on_2_ranks) { on_ranks(2, run_core); }
-TEST(matrix, core_on_4_ranks) { on_ranks(4, run_core); }
 
 // ---- The rest: every pair of values of any two factors, on each number of ranks -----------------
 
@@ -99,13 +94,12 @@ static void choose_cell(pairs seen, uint64_t *random, int *best) {
   }
 }
 
-static void run_pairwise(job_rank *self) {
+COMM_TESTS(matrix, pairwise, 2, 3, 4, 6, 8) {
   const size_t tokens[] = {1, 3, scaled(64, 2), scaled(128, 4), scaled(1000, 7)};
   int unseen = 0;
   for (int a = 0; a < FACTORS; a++) {
     for (int b = 0; b < a; b++) unseen += levels[a] * levels[b];
   }
-  allsum_comm *comm = test_comm(self);
   pairs seen = {0};
   for (uint64_t random = (uint64_t)self->size; unseen > 0;) {
     int cell[FACTORS] = {0};
@@ -121,27 +115,13 @@ static void run_pairwise(job_rank *self) {
                             .tokens = tokens[cell[TOKENS]],
                             .hidden = hiddens[cell[HIDDEN]]});
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
-TEST(matrix, pairwise_on_2_ranks) { on_ranks(2, run_pairwise); }
-TEST(matrix, pairwise_on_3_ranks) { on_ranks(3, run_pairwise); }
-TEST(matrix, pairwise_on_4_ranks) { on_ranks(4, run_pairwise); }
-TEST(matrix, pairwise_on_6_ranks) { on_ranks(6, run_pairwise); }
-TEST(matrix, pairwise_on_8_ranks) { on_ranks(8, run_pairwise); }
-
-static void run_every_method(job_rank *self) {
-  allsum_comm *comm = test_comm(self);
+COMM_TESTS(matrix, every_method, 1, 5, 11, 16) {
   size_t tokens = scaled(37, 3);
   check_every_method(self, comm,
                      (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = tokens, .hidden = 1000});
   check_every_method(
       self, comm,
       (trial_spec){.dtype = ALLSUM_BFLOAT16, .fusion = PRE_POST, .tokens = tokens, .hidden = 2880});
-  CHECK_OK(allsum_comm_destroy(comm));
 }
-
-TEST(matrix, every_method_on_1_rank) { on_ranks(1, run_every_method); }
-TEST(matrix, every_method_on_5_ranks) { on_ranks(5, run_every_method); }
-TEST(matrix, every_method_on_11_ranks) { on_ranks(11, run_every_method); }
-TEST(matrix, every_method_on_16_ranks) { on_ranks(16, run_every_method); }

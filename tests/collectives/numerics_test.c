@@ -45,8 +45,7 @@ static void fill_words(const trial_spec *spec, operand which, int rank, void *va
   for (size_t i = 0; i < count; i++) ((uint32_t *)values)[i] = words[i / period % COUNT(words)];
 }
 
-static void run_patterns(job_rank *self) {
-  allsum_comm *comm = test_comm(self);
+COMM_TESTS(numerics, no_value_is_taken_for_the_sentinel, 2, 3) {
   for (int method = 0; method < (int)scaled(METHODS, 2); method++) {
     trial_spec spec = {.tokens = 6, .hidden = 65536, .fill = fill_patterns};
     for (spec.dtype = ALLSUM_FLOAT16; spec.dtype <= ALLSUM_BFLOAT16; spec.dtype++) {
@@ -56,11 +55,7 @@ static void run_patterns(job_rank *self) {
   check_every_method(
       self, comm,
       (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = 1, .hidden = 1024, .fill = fill_words});
-  CHECK_OK(allsum_comm_destroy(comm));
 }
-
-TEST(numerics, no_value_is_taken_for_the_sentinel_on_2_ranks) { on_ranks(2, run_patterns); }
-TEST(numerics, no_value_is_taken_for_the_sentinel_on_3_ranks) { on_ranks(3, run_patterns); }
 
 // The simulator has time for one column in every 31, which still meets each warp and lane.
 static size_t spike_column(size_t row) { return 2879 - row * scaled(1, 31); }

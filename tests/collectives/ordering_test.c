@@ -153,17 +153,8 @@ COMM_TEST(ordering, eager_calls_keep_their_order_across_streams, 2) {
 
 COMM_TEST(ordering, the_default_stream_works, 2) {
   trial *t = trial_new(comm, NULL, small);
-  CHECK_OK(trial_call(t, NULL));
-  check_result(t, NULL);
+  check_call(t, NULL);
   trial_free(t);
-}
-
-static void make_wait(CUstream waiter, CUstream stream) {
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  CU_CHECK(EventRecord, event, stream);
-  CU_CHECK(StreamWaitEvent, waiter, event, 0);
-  CU_CHECK(EventDestroy, event);
 }
 
 // Calls of one shape, so that only their results can show a wrong order.
@@ -190,11 +181,11 @@ COMM_TEST(ordering, a_graphs_branches_keep_their_order, 2) {
     make_alike(comm, self->stream, method, trials, 3);
     CU_CHECK(StreamBeginCapture, streams[0], CU_STREAM_CAPTURE_MODE_RELAXED);
     CU_CHECK(StreamBeginCapture, streams[2], CU_STREAM_CAPTURE_MODE_RELAXED);
-    make_wait(streams[1], streams[0]);
+    stream_wait_for(streams[1], streams[0]);
     gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = 2000000}, false,
                streams[self->rank]);
     for (int i = 0; i < 3; i++) CHECK_OK(trial_call(trials[2 * i % 3], streams[2 * i % 3]));
-    make_wait(streams[0], streams[1]);
+    stream_wait_for(streams[0], streams[1]);
     CUgraphExec graphs[] = {gpu_end_capture(streams[0]), gpu_end_capture(streams[2])};
     for (int i = 0; i < 2; i++) CU_CHECK(GraphLaunch, graphs[i], self->stream);
     check_and_free(trials, 3, self->stream);
@@ -224,10 +215,8 @@ COMM_TEST(ordering, replays_and_eager_calls_keep_their_order_across_streams, 2) 
 }
 
 // Rank 0 starts two graphs at once. Rank 1 starts them in turn, and only when it is too late.
-RANK_TEST(ordering, graphs_that_the_caller_fails_to_order_are_detected, 2) {
-  allsum_config config = test_config();
-  config.flags = ALLSUM_CALLER_ORDERS_GRAPHS;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(ordering, graphs_that_the_caller_fails_to_order_are_detected, 2,
+               .flags = ALLSUM_CALLER_ORDERS_GRAPHS) {
   CUstream streams[] = {self->stream, self->rank == 0 ? gpu_new_stream() : self->stream};
   trial *trials[] = {trial_new(comm, streams[0], small), trial_new(comm, streams[1], small)};
   CUgraphExec graphs[] = {capture_trial(trials[0], streams[0]),
@@ -242,7 +231,6 @@ RANK_TEST(ordering, graphs_that_the_caller_fails_to_order_are_detected, 2) {
     CHECK(trial_is_poisoned(trials[i]));
     trial_free(trials[i]);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 // Each rank starts a different one first, at full width, so both must be resident together.

@@ -44,19 +44,10 @@ static void check_roots(job_rank *self, allsum_comm *comm) {
   }
 }
 
-static void run_matrix(job_rank *self) {
-  allsum_comm *comm = test_comm(self);
+COMM_TESTS(collectives, are_exact, 1, 2, 3, 4, 8, 11) {
   for_each_case(self, comm, scaled(2048, 40), check_methods);
   check_roots(self, comm);
-  CHECK_OK(allsum_comm_destroy(comm));
 }
-
-TEST(collectives, are_exact_on_1_rank) { on_ranks(1, run_matrix); }
-TEST(collectives, are_exact_on_2_ranks) { on_ranks(2, run_matrix); }
-TEST(collectives, are_exact_on_3_ranks) { on_ranks(3, run_matrix); }
-TEST(collectives, are_exact_on_4_ranks) { on_ranks(4, run_matrix); }
-TEST(collectives, are_exact_on_8_ranks) { on_ranks(8, run_matrix); }
-TEST(collectives, are_exact_on_11_ranks) { on_ranks(11, run_matrix); }
 
 // ---- Counts -------------------------------------------------------------------------------------
 
@@ -88,16 +79,12 @@ static void check_chunks(job_rank *self, allsum_comm *comm, ref_kind kind, uint6
   }
 }
 
-RANK_TEST(collectives, take_any_count_in_a_tiny_workspace, 3) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 256 << 10;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(collectives, take_any_count_in_a_tiny_workspace, 3, .workspace_bytes = 256 << 10) {
   uint64_t random = 2;
   for (ref_kind kind = 0; kind < REF_KINDS; kind++) {
     check_counts(self, comm, kind, &random);
     check_chunks(self, comm, kind, &random);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 // ---- The words that push reserves ---------------------------------------------------------------

@@ -56,10 +56,8 @@ COMM_TEST(shapes, outputs_may_be_inputs, 3) {
   for (; spec.aliasing < ALIASINGS; spec.aliasing++) check_every_method(self, comm, spec);
 }
 
-RANK_TEST(shapes, messages_beyond_the_workspace_go_in_chunks, 3) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 256 << 10;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(shapes, messages_beyond_the_workspace_go_in_chunks, 3,
+               .workspace_bytes = 256 << 10) {
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .tokens = scaled(1000, 61), .hidden = 1000};
   for (int variation = 0; variation < 4; variation++) {
     spec.fusion = variation % 2 ? LLAMA : PLAIN;
@@ -77,7 +75,6 @@ RANK_TEST(shapes, messages_beyond_the_workspace_go_in_chunks, 3) {
       trial_free(t);
     }
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 RANK_TEST(shapes, the_widest_row_works_with_and_without_clusters, 2) {
@@ -95,9 +92,8 @@ RANK_TEST(shapes, the_widest_row_works_with_and_without_clusters, 2) {
 }
 
 RANK_TEST(shapes, unequal_limits_give_the_lowest, 2) {
-  allsum_config config = test_config();
-  config.max_blocks = (int)scaled(8, 2) << self->rank;
-  allsum_comm *comm = job_new_comm(self, &config);
+  allsum_comm *comm =
+      test_comm_with(self, (test_settings){.max_blocks = (int)scaled(8, 2) << self->rank});
   trial_spec spec = {
       .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(4096, 6), .hidden = 8192};
   for (int method = 0; method < 4; method++) {

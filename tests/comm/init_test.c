@@ -6,9 +6,6 @@
 #include "csrc/ipc/deferred_free.h"
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {
-    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
-
 static allsum_status init(job_rank *self, const allsum_config *config) {
   allsum_comm *comm = (allsum_comm *)self;
   allsum_status status =
@@ -61,7 +58,7 @@ static void init_with_differing_settings(job_rank *self) {
 
   config.profile = profile;
   allsum_comm *comm = job_new_comm(self, &config);
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   allsum_info info = info_of(comm);
   CHECK(info.two_shot.copy_engine == 1 && strcmp(info.tuning, "a tuning profile") == 0);
   CHECK_OK(allsum_comm_destroy(comm));
@@ -69,9 +66,7 @@ static void init_with_differing_settings(job_rank *self) {
 
 TEST(init, ranks_must_agree_on_settings_and_profile) {
   (void)snprintf(profile, sizeof profile, "%s/profile", test_folder());
-  FILE *file = fopen(profile, "w");
-  CHECK(file && fputs("allsum-profile 1\n3 rmsnorm two_shot copy_engine max\n", file) > 0);
-  CHECK(fclose(file) == 0);
+  write_file(profile, "allsum-profile 1\n3 rmsnorm two_shot copy_engine max\n");
   on_ranks(3, init_with_differing_settings);
 }
 
@@ -90,7 +85,7 @@ RANK_TEST(init, one_thread_drives_all_ranks, 1) {
     streams[rank] = gpu_new_stream();
   }
   for (int i = 0; i < 6 * 3; i++) {
-    trial_spec spec = with_method(usual, i % 6);
+    trial_spec spec = with_method(small_call, i % 6);
     spec.seed = (uint64_t)i;
     if (i / 6 == 1)
       spec = with_method(
@@ -129,7 +124,7 @@ RANK_TEST(init, a_rank_is_not_a_device_number, 3) {
   CHECK(before == after && info.device == config.device && info.rank == self->rank);
   gpu_use(config.device);
   self->stream = gpu_new_stream();
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   CHECK_OK(allsum_bind_thread(ALLSUM_CURRENT_DEVICE));
   CHECK_OK(allsum_comm_destroy(comm));
 }
@@ -163,12 +158,10 @@ static usage usage_at_rest(job_rank *self) {
 }
 
 RANK_TEST(init, create_and_destroy_leak_nothing, 2) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 4 << 20;
   usage first = {0};
   for (size_t cycle = 0; cycle <= scaled(200, 20); cycle++) {
-    allsum_comm *comm = job_new_comm(self, &config);
-    check_trial(self, comm, with_method(usual, (int)cycle % METHODS));
+    allsum_comm *comm = test_comm_with(self, (test_settings){.workspace_bytes = 4 << 20});
+    check_trial(self, comm, with_method(small_call, (int)cycle % METHODS));
     if (cycle % 2 == (size_t)self->rank) job_sleep(2e-3);
     CHECK_OK(allsum_comm_destroy(comm));
     if (cycle == METHODS) first = usage_at_rest(self);
@@ -181,7 +174,7 @@ RANK_TEST(init, create_and_destroy_leak_nothing, 2) {
 
 RANK_TEST(init, a_rank_may_exit_without_destroy, 2) {
   allsum_comm *comm = test_comm(self);
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   if (self->rank == 1) job_exit(0);
   job_sleep(0.3);
   CHECK_OK(allsum_comm_status(comm, NULL));

@@ -5,14 +5,11 @@
 
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {
-    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
-
 // ---- Destroy ------------------------------------------------------------------------------------
 
 RANK_TEST(lifetime, destroy_lets_queued_calls_finish, 2) {
   allsum_comm *comm = test_comm(self);
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   if (self->rank == 1) job_sleep(0.3);
   CHECK_OK(trial_call(t, self->stream));
   CHECK_OK(allsum_comm_destroy(comm));
@@ -24,10 +21,9 @@ RANK_TEST(lifetime, destroy_lets_queued_calls_finish, 2) {
 // Rank 1 never calls. An abort, which the program has asked for, is no failure to report.
 RANK_TEST(lifetime, destroy_reports_a_timeout_and_abort_cuts_it_short, 2) {
   for (int aborts = 0; aborts < 2; aborts++) {
-    allsum_config config = test_config();
-    config.timeout_ms = aborts ? 0 : 200;
-    allsum_comm *comm = job_new_comm(self, &config);
-    trial *t = trial_new(comm, self->stream, usual);
+    allsum_comm *comm =
+        test_comm_with(self, (test_settings){.timeout_ms = aborts ? LONG_TIMEOUT_MS : 200});
+    trial *t = trial_new(comm, self->stream, small_call);
     if (self->rank == 0) {
       pthread_t thread;
       CHECK_OK(trial_call(t, self->stream));
@@ -35,8 +31,7 @@ RANK_TEST(lifetime, destroy_reports_a_timeout_and_abort_cuts_it_short, 2) {
       CHECK_ERROR(allsum_comm_destroy(comm), aborts ? ALLSUM_OK : ALLSUM_ERROR_TIMEOUT,
                   aborts ? "" : "waiting for rank 1");
       if (aborts) CHECK(pthread_join(thread, NULL) == 0);
-      trial_fetch(t, self->stream);
-      CHECK(trial_is_poisoned(t));
+      CHECK_POISONED(t, self->stream);
     }
     job_barrier(self);
     if (self->rank == 1) {
@@ -48,7 +43,7 @@ RANK_TEST(lifetime, destroy_reports_a_timeout_and_abort_cuts_it_short, 2) {
 
 RANK_TEST(lifetime, a_destroyed_handle_is_refused_and_never_reaches_a_successor, 1) {
   allsum_comm *old = test_comm(self);
-  trial *t = trial_new(old, self->stream, usual);
+  trial *t = trial_new(old, self->stream, small_call);
   CHECK_OK(allsum_comm_destroy(old));
   allsum_comm *comm = test_comm(self);
   allsum_info info = ALLSUM_INFO_INIT;
@@ -61,7 +56,7 @@ RANK_TEST(lifetime, a_destroyed_handle_is_refused_and_never_reaches_a_successor,
   CHECK_ERROR(allsum_comm_destroy(old), ALLSUM_ERROR_ABORTED, "destroyed");
   CHECK_ERROR(allsum_comm_abort((allsum_comm *)self), ALLSUM_ERROR_ARGUMENT, "no init returned");
   trial_free(t);
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -73,7 +68,8 @@ static bool is_allocated(const void *address) {
          CUDA_SUCCESS;
 }
 
-// CUDA says late that a graph has gone, and the peers must have closed the memory too.
+// CUDA reports late that a graph is gone, and the peers must close the memory too. Freeing a spare
+// buffer makes the library retry its deferred frees.
 static void check_freed(job_rank *self, const void *address, allsum_comm *other, void **spares,
                         int spare_count) {
   for (int i = 0; i < spare_count; i++) {
@@ -89,28 +85,27 @@ RANK_TEST(lifetime, a_replay_after_destroy_gives_nan_and_fails_the_successor, 2)
   allsum_comm *bystander = test_comm(self);
   for (int method = 0; method < METHODS; method++) {
     allsum_comm *old = test_comm(self);
-    trial *t = trial_new(old, self->stream, with_method(usual, method));
+    trial *t = trial_new(old, self->stream, with_method(small_call, method));
     CUgraphExec graph = capture_trial(t, self->stream);
     CHECK_OK(allsum_comm_destroy(old));
     allsum_comm *comm = test_comm(self);
-    check_trial(self, comm, usual);
+    check_trial(self, comm, small_call);
     job_barrier(self);
     CU_CHECK(GraphLaunch, graph, self->stream);
-    trial_fetch(t, self->stream);
-    CHECK(trial_is_poisoned(t));
+    CHECK_POISONED(t, self->stream);
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "capture it again");
     CHECK_OK(allsum_comm_destroy(comm));
     CU_CHECK(GraphExecDestroy, graph);
     trial_free_host_part(t);
   }
-  check_trial(self, bystander, usual);
+  check_trial(self, bystander, small_call);
   CHECK_OK(allsum_comm_destroy(bystander));
 }
 
 COMM_TEST(lifetime, a_graph_keeps_a_freed_buffer_until_it_goes, 2) {
   void *spares[2];
   for (size_t i = 0; i < COUNT(spares); i++) CHECK_OK(allsum_mem_alloc(comm, 1, &spares[i]));
-  trial *t = trial_new(comm, self->stream, with_method(usual, STAGED_METHODS));
+  trial *t = trial_new(comm, self->stream, with_method(small_call, STAGED_METHODS));
   CUgraphExec graph = capture_trial(t, self->stream);
   CHECK_OK(allsum_mem_free(comm, t->device));
   CHECK_ERROR(allsum_mem_free(comm, t->device), ALLSUM_ERROR_ARGUMENT, "is not from");
@@ -126,7 +121,7 @@ COMM_TEST(lifetime, a_kept_buffer_outlives_its_communicator, 2) {
   void *spares[2];
   for (size_t i = 0; i < COUNT(spares); i++) CHECK_OK(allsum_mem_alloc(comm, 1, &spares[i]));
   allsum_comm *old = test_comm(self);
-  trial *t = trial_new(old, self->stream, with_method(usual, STAGED_METHODS));
+  trial *t = trial_new(old, self->stream, with_method(small_call, STAGED_METHODS));
   CHECK_ERROR(allsum_mem_keep(old, t->device + 1), ALLSUM_ERROR_ARGUMENT, "is not from");
   CHECK_OK(allsum_mem_keep(old, t->device));
   CHECK_OK(trial_call(t, self->stream));
@@ -147,7 +142,7 @@ RANK_TEST(lifetime, a_context_that_was_reset_is_left_alone, 1) {
   config.workspace_bytes = BYTES;
   for (config.device = ALLSUM_CURRENT_DEVICE; config.device <= 0; config.device++) {
     allsum_comm *comm = job_new_comm(self, &config);
-    trial *t = trial_new(comm, self->stream, with_method(usual, STAGED_METHODS));
+    trial *t = trial_new(comm, self->stream, with_method(small_call, STAGED_METHODS));
     CHECK_OK(allsum_mem_keep(comm, t->device));
     CU_CHECK(DevicePrimaryCtxReset, self->device);
     gpu_use(self->device);
@@ -159,7 +154,7 @@ RANK_TEST(lifetime, a_context_that_was_reset_is_left_alone, 1) {
     trial_free_host_part(t);
     for (size_t i = 0; i < COUNT(own); i++) CHECK(is_allocated(own[i]));
     comm = test_comm(self);
-    check_trial(self, comm, usual);
+    check_trial(self, comm, small_call);
     CHECK_OK(allsum_comm_destroy(comm));
   }
 }
@@ -177,7 +172,7 @@ RANK_TEST(threads, one_may_poll_while_another_destroys, 2) {
     allsum_comm *comm = test_comm(self);
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, poll_until_destroyed, comm) == 0);
-    check_trial(self, comm, usual);
+    check_trial(self, comm, small_call);
     CHECK_OK(allsum_comm_destroy(comm));
     CHECK(pthread_join(thread, NULL) == 0);
   }
@@ -199,7 +194,7 @@ COMM_TEST(threads, two_take_turns_on_one_communicator, 2) {
   caller callers[2];
   pthread_t threads[2];
   for (int i = 0; i < 2; i++) {
-    callers[i] = (caller){trial_new(comm, self->stream, usual), gpu_new_stream()};
+    callers[i] = (caller){trial_new(comm, self->stream, small_call), gpu_new_stream()};
   }
   for (int i = 0; i < 2; i++)
     CHECK(pthread_create(&threads[i], NULL, call_often, &callers[i]) == 0);
@@ -213,7 +208,7 @@ COMM_TEST(threads, two_take_turns_on_one_communicator, 2) {
 // ---- Forked children ----------------------------------------------------------------------------
 
 COMM_TEST(fork, a_child_harms_nothing, 2) {
-  trial *t = trial_new(comm, self->stream, with_method(usual, STAGED_METHODS));
+  trial *t = trial_new(comm, self->stream, with_method(small_call, STAGED_METHODS));
   pid_t child = fork();
   if (child == 0) {
     _exit(trial_call(t, self->stream) != ALLSUM_ERROR_ARGUMENT ||
@@ -224,15 +219,14 @@ COMM_TEST(fork, a_child_harms_nothing, 2) {
   int result = -1;
   CHECK(waitpid(child, &result, 0) == child && result == 0);
   if (self->rank == 1) job_sleep(0.1);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
+  check_call(t, self->stream);
   trial_free(t);
 }
 
 // Nothing polls the status, and the timeout is far off.
 static void die_with_a_child(job_rank *self) {
   allsum_comm *comm = test_comm(self);
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   int started[2];
   char byte = 0;
   CHECK(pipe(started) == 0);

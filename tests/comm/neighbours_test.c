@@ -59,11 +59,9 @@ TEST(neighbours, two_communicators_may_ask_for_the_early_trigger) {
 }
 
 RANK_TEST(neighbours, a_timeout_says_if_the_late_rank_had_enqueued_the_call, 2) {
-  allsum_config config = test_config();
-  config.timeout_ms = 100;
   CUfunction late_copy = gpu_kernel(test_image, "late_copy");
   for (int enqueues = 0; enqueues < 2; enqueues++) {
-    allsum_comm *comm = job_new_comm(self, &config);
+    allsum_comm *comm = test_comm_with(self, (test_settings){.timeout_ms = 100});
     if (self->rank == 1 && enqueues) {
       gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = 400000000}, false, self->stream);
       CHECK_OK(allsum_barrier(comm, self->stream));

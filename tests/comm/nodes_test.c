@@ -8,9 +8,6 @@
 
 enum { NODES = 2, WORKSPACE_BYTES = 512 << 10 };
 
-static const trial_spec usual = {
-    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
-
 // Where the communicators meet, and this process's place.
 static const char *folder;
 static int node, node_size, local_rank;
@@ -30,7 +27,8 @@ static int sum_nodes(void *user, void *shard, size_t count, allsum_dtype dtype,
   return net->result ? net->result : (int)allsum_all_reduce(net->comm, &args, stream);
 }
 
-static allsum_comm *meet(const char *name, int number, int rank, int size, allsum_config config) {
+static allsum_comm *init_by_path(const char *name, int number, int rank, int size,
+                                 allsum_config config) {
   char path[4096];
   (void)snprintf(path, sizeof path, "%s/%s-%d", folder, name, number);
   if (!config.max_blocks)
@@ -50,15 +48,15 @@ static network connect_nodes(const job_rank *self) {
   node_size = self->size / NODES;
   node = self->rank / node_size;
   local_rank = self->rank % node_size;
-  return (network){.comm = meet("network", local_rank, node, NODES, node_config())};
+  return (network){.comm = init_by_path("network", local_rank, node, NODES, node_config())};
 }
 
-static allsum_comm *meet_node(allsum_config config) {
-  return meet("node", node, local_rank, node_size, config);
+static allsum_comm *init_node(allsum_config config) {
+  return init_by_path("node", node, local_rank, node_size, config);
 }
 
 static allsum_comm *join(network *net, allsum_config config) {
-  allsum_comm *comm = meet_node(config);
+  allsum_comm *comm = init_node(config);
   CHECK_OK(allsum_comm_join_nodes(comm, NODES, sum_nodes, net));
   return comm;
 }
@@ -83,8 +81,7 @@ static void fill_with_total(const trial_spec *spec, operand which, int rank, voi
   for (size_t i = 0; i < count; i++) ref_set(spec->dtype, values, i, -0.0F);
   if (rank != 0) return;
   size_t bytes = count * ref_element_bytes(spec->dtype);
-  char *room = malloc((size_t)(node_size + NODES) * bytes);
-  CHECK(room);
+  char *room = test_malloc((size_t)(node_size + NODES) * bytes);
   const void *inputs[ALLSUM_MAX_RANKS];
   const void *sums[NODES];
   for (int n = 0; n < NODES; n++) {
@@ -100,13 +97,12 @@ static void fill_with_total(const trial_spec *spec, operand which, int rank, voi
   free(room);
 }
 
-// Then this rank's true input takes the stand-in's place.
+// Replaces the input that fill_with_total made by this rank's true input.
 static void upload_true_input(trial *t, CUstream stream) {
   const trial_spec *spec = &t->spec;
   size_t element = ref_element_bytes(spec->dtype);
   size_t row_bytes = spec->hidden * element;
-  char *values = malloc(spec->tokens * row_bytes);
-  CHECK(values);
+  char *values = test_malloc(spec->tokens * row_bytes);
   make_input(spec, node, local_rank, values);
   bool survives = t->args.input != t->args.output && t->args.input != t->norm.residual_out;
   size_t offset = (size_t)((const char *)t->args.input - t->device);
@@ -124,9 +120,7 @@ static void check_over_nodes(job_rank *self, allsum_comm *comm, trial_spec spec,
   spec.seed = ++seed;
   trial *t = trial_new(comm, self->stream, spec);
   upload_true_input(t, self->stream);
-  CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec),
-         allsum_last_error());
-  check_result(t, self->stream);
+  check_call(t, self->stream);
   CUgraphExec graph = replays ? capture_trial(t, self->stream) : NULL;
   for (int replay = 0; replay < replays; replay++) {
     trial_reseed(t, ++seed, self->stream);
@@ -143,7 +137,7 @@ static void check_sums(job_rank *self, allsum_comm *comm, uint64_t random) {
   static const size_t hiddens[] = {1, 7, 256, 1237, 2880};
   for (size_t i = 0; i < METHODS * COUNT(fusions); i++) {
     trial_spec spec = with_method((trial_spec){.fusion = fusions[i / METHODS]}, (int)(i % METHODS));
-    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + random_below(&random, 3));
+    spec.dtype = float_dtype(random_below(&random, 3));
     spec.aliasing = (aliasing)random_below(&random, ALIASINGS);
     spec.tokens = 1 + random_below(&random, scaled(40, 4));
     spec.hidden = hiddens[random_below(&random, COUNT(hiddens))];
@@ -185,7 +179,7 @@ TEST(nodes, two_of_3_ranks_are_exact) { on_nodes(3, run_sums); }
 static void refuse_to_join(job_rank *self, network *net) {
   allsum_config config = node_config();
   config.workspace_bytes <<= node;
-  allsum_comm *comm = meet_node(config);
+  allsum_comm *comm = init_node(config);
   CHECK_ERROR(allsum_comm_join_nodes(NULL, NODES, sum_nodes, net), ALLSUM_ERROR_ARGUMENT,
               "comm is NULL");
   CHECK_ERROR(allsum_comm_join_nodes(comm, NODES, NULL, net), ALLSUM_ERROR_ARGUMENT,
@@ -196,7 +190,7 @@ static void refuse_to_join(job_rank *self, network *net) {
   CHECK_ERROR(allsum_comm_join_nodes(comm, NODES, sum_nodes, net), ALLSUM_ERROR_MISMATCH,
               "nodes differ");
   CHECK_ERROR(allsum_comm_join_nodes(comm, 3, sum_nodes, net), ALLSUM_ERROR_MISMATCH, "nodes is 3");
-  check_trial(self, comm, usual);  // still that of one node
+  check_trial(self, comm, small_call);  // still that of one node
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -206,7 +200,7 @@ static void join_unlike_nodes(job_rank *self, network *net) {
     allsum_config config = node_config();
     if (node == 1 && way == 0) config.max_blocks = 3;
     if (node == 1 && way == 1) config.transport = ALLSUM_TRANSPORT_HOST;
-    allsum_comm *comm = meet_node(config);
+    allsum_comm *comm = init_node(config);
     allsum_status status = allsum_comm_join_nodes(comm, NODES, sum_nodes, net);
     CHECKF(status == ALLSUM_OK || status == ALLSUM_ERROR_MISMATCH, "%s", allsum_last_error());
     if (status == ALLSUM_OK) check_sums(self, comm, (uint64_t)way);
@@ -234,7 +228,7 @@ static void refuse_other_calls(job_rank *self, network *net) {
   refuse_call(self, comm, REF_ALL_REDUCE, ALLSUM_FLOAT32, ALLSUM_AVG);
   CHECK_ERROR(allsum_barrier(comm, self->stream), ALLSUM_ERROR_ARGUMENT, "nodes");
 
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   CHECK_ERROR(allsum_reduce_scatter_norm(comm, &t->args, &t->norm, self->stream),
               ALLSUM_ERROR_ARGUMENT, "nodes");
   t->norm.flags = ALLSUM_NORM_SHARDED;
@@ -244,7 +238,7 @@ static void refuse_other_calls(job_rank *self, network *net) {
   CHECK_ERROR(trial_call(t, self->stream), ALLSUM_ERROR_ARGUMENT, "nodes");
   trial_free(t);
 
-  check_over_nodes(self, comm, usual, 0);
+  check_over_nodes(self, comm, small_call, 0);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -252,10 +246,9 @@ static void refuse_other_calls(job_rank *self, network *net) {
 // other node waiting in the callback.
 static void fail_inside_one_node(job_rank *self, network *net) {
   allsum_comm *comm = join(net, node_config());
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   if (self->rank == 1) t->norm.eps *= 2;
-  CUgraphExec graph = capture_trial(t, self->stream);
-  job_barrier(self);
+  CUgraphExec graph = capture_on_all_ranks(self, t, 1);
   CU_CHECK(GraphLaunch, graph, self->stream);
   trial_fetch(t, self->stream);
   job_barrier(self);
@@ -264,22 +257,20 @@ static void fail_inside_one_node(job_rank *self, network *net) {
               node == 0 ? ALLSUM_ERROR_MISMATCH : ALLSUM_ERROR_RANK_LOST,
               node == 0 ? "ranks disagree" : "another node failed");
   CU_CHECK(GraphExecDestroy, graph);
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
 }
 
 // Within each node the ranks agree.
 static void skip_on_one_node(job_rank *self, network *net) {
-  allsum_comm *comm = meet_node(node_config());
-  if (node == 0) CHECK_OK(allsum_skip(comm, self->stream));  // before the join, so of no account
+  allsum_comm *comm = init_node(node_config());
+  if (node == 0) CHECK_OK(allsum_skip(comm, self->stream));  // ignored: it precedes the join
   CHECK_OK(allsum_comm_join_nodes(comm, NODES, sum_nodes, net));
-  check_over_nodes(self, comm, usual, 0);
-  trial *t = trial_new(comm, self->stream, usual);
+  check_over_nodes(self, comm, small_call, 0);
+  trial *t = trial_new(comm, self->stream, small_call);
   CUgraphExec graph = capture_trial(t, self->stream);
   if (node == 0) CHECK_OK(allsum_skip(comm, self->stream));
   CU_CHECK(GraphLaunch, graph, self->stream);
-  trial_fetch(t, self->stream);
-  CHECK(trial_is_poisoned(t));
+  CHECK_POISONED(t, self->stream);
   CHECK_ERROR(allsum_comm_destroy(comm), ALLSUM_ERROR_MISMATCH, "the nodes disagree");
   CU_CHECK(GraphExecDestroy, graph);
   trial_free(t);
@@ -287,13 +278,12 @@ static void skip_on_one_node(job_rank *self, network *net) {
 
 static void fail_in_callback(job_rank *self, network *net) {
   allsum_comm *comm = join(net, node_config());
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   net->result = 7;
   CHECK_ERROR(trial_call(t, self->stream), ALLSUM_ERROR_SYSTEM, "returned 7");
   CU_CHECK(StreamSynchronize, self->stream);
   job_barrier(self);
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
 }
 
 static void run_failures(job_rank *self) {

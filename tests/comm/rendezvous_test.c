@@ -1,4 +1,4 @@
-// Ranks that meet through a path.
+// Init through a rendezvous file.
 #include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -26,11 +26,6 @@ static void choose_path(void) {
                  allsum_hash(allsum_hash_text(0, ""), geteuid()));
 }
 
-static void write_file(const char *name, const char *text) {
-  FILE *stream = fopen(name, "w");
-  CHECK(stream && fputs(text, stream) >= 0 && fclose(stream) == 0 && chmod(name, 0600) == 0);
-}
-
 static size_t count_files(void) {
   char pattern[PATH_MAX];
   (void)snprintf(pattern, sizeof pattern, "%s*", path);
@@ -41,41 +36,41 @@ static size_t count_files(void) {
   return count;
 }
 
-static allsum_status meet(allsum_comm **comm, int rank, int size, const char *job,
-                          uint64_t limit_ms) {
+static allsum_status init_by_path(allsum_comm **comm, int rank, int size, const char *job,
+                                  uint64_t limit_ms) {
   allsum_config config = test_config();
   config.job = job;
   config.init_timeout_ms = limit_ms;
   return allsum_comm_init_path(comm, rank, size, path, &config);
 }
 
-static void meet_and_sum(job_rank *self, int rank, int size, const char *job) {
+static void init_and_sum(job_rank *self, int rank, int size, const char *job) {
   allsum_comm *comm = NULL;
   trial_spec spec = usual;
   spec.seed = allsum_hash_text(0, job);
-  CHECK_OK(meet(&comm, rank, size, job, 30000));
+  CHECK_OK(init_by_path(&comm, rank, size, job, 30000));
   check_trial(self, comm, spec);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-// Rank 0 comes last each time, so the others have seen the leftover.
-static void meet_over_leftovers(job_rank *self) {
-  static const char *const leftovers[] = {
+// Rank 0 comes last each time, so the others have seen the stale file.
+static void init_over_stale_files(job_rank *self) {
+  static const char *const stale_files[] = {
       "", "allsum rendez", "\xFF\xFE rubbish\r\n",
       "allsum rendezvous 1 /allsum-0123456789abcdef0123456789abcdef\n"};
-  for (size_t i = 0; i < COUNT(leftovers); i++) {
-    if (self->rank == 0) write_file(file, leftovers[i]);
+  for (size_t i = 0; i < COUNT(stale_files); i++) {
+    if (self->rank == 0) write_file(file, stale_files[i]);
     job_barrier(self);
     if (self->rank == 0) job_sleep(0.01);
-    meet_and_sum(self, self->rank, self->size, NULL);
+    init_and_sum(self, self->rank, self->size, NULL);
   }
-  for (int again = 0; again < 3; again++) meet_and_sum(self, self->rank, self->size, NULL);
+  for (int again = 0; again < 3; again++) init_and_sum(self, self->rank, self->size, NULL);
 }
 
-TEST(rendezvous, leftovers_do_no_harm_and_the_path_itself_is_untouched) {
+TEST(rendezvous, stale_files_do_no_harm_and_the_path_itself_is_untouched) {
   choose_path();
   write_file(path, "precious");
-  on_ranks(3, meet_over_leftovers);
+  on_ranks(3, init_over_stale_files);
   struct stat info;
   CHECK(count_files() == 1 && stat(path, &info) == 0 && info.st_size == 8);
 }
@@ -90,43 +85,44 @@ static void crash_while_waiting(job_rank *self) {
   pthread_t thread;
   allsum_comm *comm = NULL;
   CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);
-  meet(&comm, self->rank, 2, NULL, 30000);
+  init_by_path(&comm, self->rank, 2, NULL, 30000);
 }
 
-static void meet_once(job_rank *self) {
+static void init_once(job_rank *self) {
   if (self->rank == 0) job_sleep(0.05);
-  meet_and_sum(self, self->rank, self->size, NULL);
+  init_and_sum(self, self->rank, self->size, NULL);
 }
 
 TEST(rendezvous, a_crashed_job_does_no_harm) {
   choose_path();
   on_ranks_with_victim(1, 0, crash_while_waiting);
   CHECK(count_files() == 1);
-  on_ranks(2, meet_once);
+  on_ranks(2, init_once);
   CHECK(count_files() == 0);
 }
 
-static void meet_in_two_jobs(job_rank *self) {
-  meet_and_sum(self, self->rank / 2, 2, self->rank % 2 ? "odd" : "even");
+static void init_in_two_jobs(job_rank *self) {
+  init_and_sum(self, self->rank / 2, 2, self->rank % 2 ? "odd" : "even");
 }
 
 TEST(rendezvous, two_jobs_share_a_path) {
   choose_path();
-  on_ranks(4, meet_in_two_jobs);
+  on_ranks(4, init_in_two_jobs);
 }
 
-static void fail_to_meet(job_rank *self) {
+static void fail_to_init(job_rank *self) {
   allsum_comm *comm = NULL;
-  CHECK_ERROR(meet(&comm, self->rank, self->rank == 1 ? 4 : 3, NULL, 30000), ALLSUM_ERROR_MISMATCH,
-              "size is 3 on rank 0, but 4 on rank 1");
+  CHECK_ERROR(init_by_path(&comm, self->rank, self->rank == 1 ? 4 : 3, NULL, 30000),
+              ALLSUM_ERROR_MISMATCH, "size is 3 on rank 0, but 4 on rank 1");
   job_barrier(self);
-  CHECK_ERROR(meet(&comm, self->rank, 4, NULL, 300), ALLSUM_ERROR_TIMEOUT, "rank 3 did not arrive");
+  CHECK_ERROR(init_by_path(&comm, self->rank, 4, NULL, 300), ALLSUM_ERROR_TIMEOUT,
+              "rank 3 did not arrive");
   job_barrier(self);
-  CHECK_ERROR(meet(&comm, self->rank + 1, 4, NULL, 100), ALLSUM_ERROR_TIMEOUT,
+  CHECK_ERROR(init_by_path(&comm, self->rank + 1, 4, NULL, 100), ALLSUM_ERROR_TIMEOUT,
               "rank 0 did not arrive");
   job_barrier(self);
   if (self->rank == 2) job_sleep(0.3);
-  CHECK_ERROR(meet(&comm, self->rank > 0, 3, NULL, 30000), ALLSUM_ERROR_MISMATCH, "rank 1");
+  CHECK_ERROR(init_by_path(&comm, self->rank > 0, 3, NULL, 30000), ALLSUM_ERROR_MISMATCH, "rank 1");
   job_barrier(self);
   CHECK(count_files() == 0);
   CHECK_ERROR(allsum_comm_init_path(&comm, self->rank, 3, "/no/such/folder/x", NULL),
@@ -135,12 +131,12 @@ static void fail_to_meet(job_rank *self) {
 
 TEST(rendezvous, every_rank_learns_why_it_failed) {
   choose_path();
-  on_ranks(3, fail_to_meet);
+  on_ranks(3, fail_to_init);
 }
 
 static void refuse_the_file(job_rank *self) {
   allsum_comm *comm = NULL;
-  CHECK_ERROR(meet(&comm, self->rank, self->size, NULL, 30000), ALLSUM_ERROR_ARGUMENT,
+  CHECK_ERROR(init_by_path(&comm, self->rank, self->size, NULL, 30000), ALLSUM_ERROR_ARGUMENT,
               "is a link, or not a file of this user's alone");
 }
 
@@ -156,7 +152,7 @@ TEST(rendezvous, follows_no_link_and_trusts_no_file_that_others_can_write) {
   on_ranks(1, refuse_the_file);
 }
 
-static void meet_by_launcher(job_rank *self) {
+static void init_from_launcher(job_rank *self) {
   allsum_comm *comm = NULL;
   allsum_config config = test_config();
   setenv("OMPI_COMM_WORLD_RANK", "0", 1);
@@ -170,7 +166,7 @@ static void meet_by_launcher(job_rank *self) {
 
 TEST(rendezvous, takes_the_rank_from_a_launcher) {
   choose_path();
-  on_ranks(1, meet_by_launcher);
+  on_ranks(1, init_from_launcher);
 }
 
 // Each rank mounts a /dev/shm of one page, in a namespace of its own.
@@ -179,7 +175,7 @@ static bool mount_tiny_shm(void) {
          mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=4k") == 0;
 }
 
-static void meet_without_room(job_rank *self) {
+static void init_with_full_shm(job_rank *self) {
   CHECK(mount_tiny_shm());
   allsum_comm *comm = NULL;
   double start = job_seconds();
@@ -194,5 +190,5 @@ TEST(rendezvous, a_full_dev_shm_is_reported_by_every_rank_in_seconds) {
   int result = -1;
   CHECK(waitpid(child, &result, 0) == child);
   if (result != 0) SKIP("this user may not mount");
-  on_ranks(2, meet_without_room);
+  on_ranks(2, init_with_full_shm);
 }

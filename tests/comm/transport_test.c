@@ -5,9 +5,6 @@
 #include "tests/harness/harness.h"
 #include "tests/soak/soak.h"
 
-static const trial_spec usual = {
-    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
-
 static allsum_config config_for(allsum_transport transport) {
   allsum_config config = test_config();
   config.transport = transport;
@@ -22,7 +19,7 @@ static void sample_all_reduces(job_rank *self, allsum_comm *comm, uint64_t *rand
   static const size_t hiddens[] = {256, 1237, 2880};
   for (size_t i = 0; i < METHODS * COUNT(fusions); i++) {
     trial_spec spec = {.fusion = fusions[i / METHODS]};
-    spec.dtype = (allsum_dtype)(ALLSUM_FLOAT16 + random_below(random, 3));
+    spec.dtype = float_dtype(random_below(random, 3));
     spec.aliasing = (aliasing)random_below(random, ALIASINGS);
     spec.pdl = random_below(random, 4);
     spec.tokens = 1 + random_below(random, scaled(64, 3));
@@ -71,7 +68,7 @@ static void check_choice(job_rank *self, const char *variable, allsum_transport 
   allsum_info info = info_of(comm);
   CHECK(info.transport == chosen && info.nodes == 1);
   CHECK(info.workspace_bytes == (chosen == ALLSUM_TRANSPORT_HOST ? 16 << 20 : 128 << 20));
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
@@ -99,20 +96,18 @@ RANK_TEST(transport, is_a_setting_that_ranks_must_agree_on, 2) {
 static void lose_peer(job_rank *self, int method, bool aborts) {
   allsum_config config = config_for(ALLSUM_TRANSPORT_HOST);
   allsum_comm *comm = job_new_comm(self, &config);
-  trial *t = trial_new(comm, self->stream, with_method(usual, method));
+  trial *t = trial_new(comm, self->stream, with_method(small_call, method));
   if (self->rank == 0) CHECK_OK(trial_call(t, self->stream));
   job_barrier(self);
   if (self->rank == 0) {
-    trial_fetch(t, self->stream);
-    CHECK(trial_is_poisoned(t));
+    CHECK_POISONED(t, self->stream);
     CHECK_ERROR(allsum_comm_status(comm, NULL),
                 aborts ? ALLSUM_ERROR_ABORTED : ALLSUM_ERROR_RANK_LOST, "rank 1");
   } else if (aborts) {
     CHECK_OK(allsum_comm_abort(comm));
   }
   if (aborts) job_barrier(self);
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
 }
 
 RANK_TEST(transport, host_frees_a_kernel_whose_peer_aborts_or_leaves, 2) {

@@ -7,10 +7,8 @@ static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 5, .hidden = 1024};
 
 static allsum_comm *comm_with_timeout(job_rank *self, uint64_t timeout_ms) {
-  allsum_config config = test_config();
-  config.timeout_ms = timeout_ms;
-  config.workspace_bytes = 2 << 20;
-  return job_new_comm(self, &config);
+  return test_comm_with(self,
+                        (test_settings){.timeout_ms = timeout_ms, .workspace_bytes = 2 << 20});
 }
 
 static allsum_failure check_failed(trial *t, CUstream stream, allsum_status status,
@@ -21,21 +19,6 @@ static allsum_failure check_failed(trial *t, CUstream stream, allsum_status stat
   CHECK(trial_is_poisoned(t));
   CHECK_ERROR(trial_call(t, stream), status, words);
   return failure;
-}
-
-static void clean_up(trial *t) {
-  allsum_comm *comm = t->comm;
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
-}
-
-// Captured, so that no rank's host can learn of the failure first and refuse to launch.
-static CUgraphExec capture_calls(job_rank *self, const trial *t, int calls) {
-  gpu_begin_capture(self->stream);
-  for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, self->stream));
-  CUgraphExec graph = gpu_end_capture(self->stream);
-  job_barrier(self);
-  return graph;
 }
 
 static void disagree(trial *t, int way) {
@@ -55,7 +38,7 @@ RANK_TEST(failure, ranks_that_disagree_are_told_so, 3) {
     allsum_comm *comm = comm_with_timeout(self, 20000);
     trial *t = trial_new(comm, self->stream, with_method(usual, (i * 7 + i / 6) % METHODS));
     if (self->rank == 1) disagree(t, way);
-    CU_CHECK(GraphLaunch, capture_calls(self, t, 1), self->stream);
+    CU_CHECK(GraphLaunch, capture_on_all_ranks(self, t, 1), self->stream);
     trial_fetch(t, self->stream);
     job_barrier(self);
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
@@ -64,7 +47,7 @@ RANK_TEST(failure, ranks_that_disagree_are_told_so, 3) {
                strstr(allsum_last_error(), "a call with another"),
            "%s", allsum_last_error());
     if (self->rank != 1 || (way != 0 && way != 5)) CHECK(trial_is_poisoned(t));
-    clean_up(t);
+    free_trial_and_comm(t);
   }
 }
 
@@ -77,9 +60,9 @@ RANK_TEST(failure, zero_copy_at_different_offsets_is_a_mismatch, 2) {
                                     .tokens = 2,
                                     .hidden = 512});
   t->args.input = (const char *)t->args.input + (size_t)16 * (size_t)self->rank;
-  CU_CHECK(GraphLaunch, capture_calls(self, t, 1), self->stream);
+  CU_CHECK(GraphLaunch, capture_on_all_ranks(self, t, 1), self->stream);
   check_failed(t, self->stream, ALLSUM_ERROR_MISMATCH, "ranks disagree");
-  clean_up(t);
+  free_trial_and_comm(t);
 }
 
 RANK_TEST(failure, a_refusal_on_one_rank_never_pairs_different_calls, 2) {
@@ -87,8 +70,7 @@ RANK_TEST(failure, a_refusal_on_one_rank_never_pairs_different_calls, 2) {
   trial *t = trial_new(comm, self->stream, usual);
   for (uint64_t call = 1; call < 4; call++) {
     trial_reseed(t, call, self->stream);
-    CHECK_OK(trial_call(t, self->stream));
-    check_result(t, self->stream);
+    check_call(t, self->stream);
   }
   if (self->rank == 0) {
     allsum_args args = t->args;
@@ -99,7 +81,7 @@ RANK_TEST(failure, a_refusal_on_one_rank_never_pairs_different_calls, 2) {
   CHECK_OK(trial_call(t, self->stream));
   allsum_failure failure = check_failed(t, self->stream, ALLSUM_ERROR_MISMATCH, "ranks disagree");
   CHECK(failure.call == (self->rank == 0 ? 5 : 4));
-  clean_up(t);
+  free_trial_and_comm(t);
 }
 
 // Twenty calls are queued, and all end within one timeout. The late rank then gets no sum either.
@@ -108,7 +90,7 @@ RANK_TEST(failure, a_missing_rank_is_named_and_a_new_communicator_works, 3) {
     uint64_t timeout_ms = method == 0 ? 1000 : 100;
     allsum_comm *comm = comm_with_timeout(self, timeout_ms);
     trial *t = trial_new(comm, self->stream, with_method(usual, method));
-    CUgraphExec graph = capture_calls(self, t, 20);
+    CUgraphExec graph = capture_on_all_ranks(self, t, 20);
     if (self->rank == 1) job_barrier(self);
     double start = job_seconds();
     CU_CHECK(GraphLaunch, graph, self->stream);
@@ -117,7 +99,7 @@ RANK_TEST(failure, a_missing_rank_is_named_and_a_new_communicator_works, 3) {
     CHECK(failure.rank == 1 && failure.call == 1);
     CHECK(job_seconds() - start < (double)timeout_ms / 1000 + 1.5);
     if (self->rank != 1) job_barrier(self);
-    clean_up(t);
+    free_trial_and_comm(t);
   }
 }
 
@@ -126,17 +108,16 @@ RANK_TEST(failure, a_late_rank_is_waited_for, 2) {
   trial *t = trial_new(comm, self->stream, usual);
   job_barrier(self);
   if (self->rank == 1) job_sleep(0.5);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
-  clean_up(t);
+  check_call(t, self->stream);
+  free_trial_and_comm(t);
 }
 
 // Rank 2 never calls. First a waiting rank aborts, then the idle one.
 RANK_TEST(failure, abort_from_another_thread_frees_every_rank, 3) {
   for (int aborter = 0; aborter <= 2; aborter += 2) {
-    allsum_comm *comm = comm_with_timeout(self, 0);
+    allsum_comm *comm = comm_with_timeout(self, LONG_TIMEOUT_MS);
     trial *t = trial_new(comm, self->stream, with_method(usual, aborter + 1));
-    CUgraphExec graph = capture_calls(self, t, 3);
+    CUgraphExec graph = capture_on_all_ranks(self, t, 3);
     double start = job_seconds();
     pthread_t thread;
     if (self->rank == aborter) CHECK(pthread_create(&thread, NULL, abort_soon, comm) == 0);
@@ -149,18 +130,18 @@ RANK_TEST(failure, abort_from_another_thread_frees_every_rank, 3) {
     if (self->rank == aborter) CHECK(pthread_join(thread, NULL) == 0);
     job_barrier(self);
     CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_ABORTED, "aborted the communicator");
-    clean_up(t);
+    free_trial_and_comm(t);
   }
 }
 
 RANK_TEST(failure, a_rank_that_destroys_early_is_named_at_once, 2) {
-  allsum_comm *comm = comm_with_timeout(self, 0);
+  allsum_comm *comm = comm_with_timeout(self, LONG_TIMEOUT_MS);
   trial *t = trial_new(comm, self->stream, usual);
   if (self->rank == 0) {
     CHECK_OK(trial_call(t, self->stream));
     CHECK(check_failed(t, self->stream, ALLSUM_ERROR_RANK_LOST, "rank 1 died or left").rank == 1);
   }
-  clean_up(t);
+  free_trial_and_comm(t);
 }
 
 static void *die_soon(void *unused) {
@@ -173,7 +154,7 @@ static void *die_soon(void *unused) {
 static void survive_by_timeout(job_rank *self) {
   allsum_comm *comm = comm_with_timeout(self, 1000);
   trial *t = trial_new(comm, self->stream, with_method(usual, 3));
-  CUgraphExec graph = capture_calls(self, t, 4);
+  CUgraphExec graph = capture_on_all_ranks(self, t, 4);
   double start = job_seconds();
   pthread_t thread;
   if (self->rank == 1) CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);
@@ -185,14 +166,14 @@ static void survive_by_timeout(job_rank *self) {
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   CHECK_ERROR(allsum_comm_status(comm, &failure), ALLSUM_ERROR_RANK_LOST, "rank 1 died");
   CHECK(failure.rank == 1 && failure.call > 0 && job_seconds() - start < 3);
-  clean_up(t);
+  free_trial_and_comm(t);
 }
 
 TEST(failure, a_rank_killed_in_mid_run_is_named) { on_ranks_with_victim(3, 1, survive_by_timeout); }
 
 // The timeout is ten minutes, and nothing here synchronises with the device before it has failed.
 static void survive_by_polling(job_rank *self) {
-  allsum_comm *comm = comm_with_timeout(self, 0);
+  allsum_comm *comm = comm_with_timeout(self, LONG_TIMEOUT_MS);
   trial *t = trial_new(comm, self->stream, usual);
   job_barrier(self);
   if (self->rank == 0) job_exit(JOB_KILLED);
@@ -201,7 +182,7 @@ static void survive_by_polling(job_rank *self) {
   CHECK(check_failed(t, self->stream, ALLSUM_ERROR_RANK_LOST, "rank 0 died").rank == 0);
   void *buffer = NULL;
   CHECK_ERROR(allsum_mem_alloc(comm, 1, &buffer), ALLSUM_ERROR_RANK_LOST, "rank 0");
-  clean_up(t);
+  free_trial_and_comm(t);
 }
 
 TEST(failure, polling_the_status_finds_a_dead_rank_before_the_timeout) {

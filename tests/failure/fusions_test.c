@@ -6,17 +6,8 @@ static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 5, .hidden = 384};
 
 static trial *new_trial(job_rank *self, trial_spec spec, uint64_t timeout_ms) {
-  allsum_config config = test_config();
-  config.timeout_ms = timeout_ms;
-  config.workspace_bytes = 1 << 20;
-  return trial_new(job_new_comm(self, &config), self->stream, spec);
-}
-
-// Captured, so that no rank's host can learn of the failure first and refuse to launch.
-static CUgraphExec capture(job_rank *self, const trial *t) {
-  CUgraphExec graph = capture_trial(t, self->stream);
-  job_barrier(self);
-  return graph;
+  test_settings settings = {.timeout_ms = timeout_ms, .workspace_bytes = 1 << 20};
+  return trial_new(test_comm_with(self, settings), self->stream, spec);
 }
 
 static void check_fails(job_rank *self, trial *t, CUgraphExec graph, allsum_status status) {
@@ -27,13 +18,6 @@ static void check_fails(job_rank *self, trial *t, CUgraphExec graph, allsum_stat
          allsum_status_name(allsum_comm_status(t->comm, NULL)));
   CHECK(trial_is_poisoned(t));
   CU_CHECK(GraphExecDestroy, graph);
-}
-
-static void clean_up(job_rank *self, trial *t) {
-  allsum_comm *comm = t->comm;
-  job_barrier(self);
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 // Rank 1 comes only after the others have given up, and so starts on a failed communicator.
@@ -48,11 +32,12 @@ static void check_timeouts(job_rank *self) {
     if (i == 2) spec.compression = ALLSUM_COMPRESS_FP8;
     if (i % 4 == 3) spec.moe = moe_form(6, 2);
     trial *t = new_trial(self, with_usable_method(spec, i + i / 4), 30);
-    CUgraphExec graph = capture(self, t);
+    CUgraphExec graph = capture_on_all_ranks(self, t, 1);
     if (self->rank == 1) job_barrier(self);
     check_fails(self, t, graph, ALLSUM_ERROR_TIMEOUT);
     if (self->rank != 1) job_barrier(self);
-    clean_up(self, t);
+    job_barrier(self);
+    free_trial_and_comm(t);
   }
 }
 
@@ -70,12 +55,13 @@ static void check_mismatches(job_rank *self) {
       if (way == 4) spec.quant.group = 128;
     }
     trial *t = new_trial(self, spec, 20000);
-    check_fails(self, t, capture(self, t), ALLSUM_ERROR_MISMATCH);
-    clean_up(self, t);
+    check_fails(self, t, capture_on_all_ranks(self, t, 1), ALLSUM_ERROR_MISMATCH);
+    job_barrier(self);
+    free_trial_and_comm(t);
   }
 }
 
-static void spoil_last_index(trial *t, int32_t index, CUstream stream) {
+static void set_last_index(trial *t, int32_t index, CUstream stream) {
   const trial_place *place = &t->places[MOE_INDICES];
   memcpy(t->before + place->offset + (place->columns - 1) * sizeof index, &index, sizeof index);
   gpu_upload(t->device, t->before, t->bytes, stream);
@@ -92,7 +78,7 @@ static void *isolate_experts(trial *t, CUstream stream) {
 
 // Only the last token must fail. A rank that has no part of it may even finish.
 static void check_fails_at_last_token(job_rank *self, trial *t) {
-  CUgraphExec graph = capture(self, t);
+  CUgraphExec graph = capture_on_all_ranks(self, t, 1);
   CU_CHECK(GraphLaunch, graph, self->stream);
   trial_fetch(t, self->stream);
   if (allsum_comm_status(t->comm, NULL) == ALLSUM_OK) CHECK(trial_matches(t));
@@ -118,12 +104,13 @@ RANK_TEST(fusions, with_a_bad_index_fail_on_every_rank, 3) {
     if (i % 6 == 5) spec.compression = ALLSUM_COMPRESS_FP8;
     trial *t = new_trial(self, with_method(spec, (int)(i + i / 6) % 4), 20000);
     const int32_t bad[] = {(int32_t)t->moe.rows, -2, INT32_MAX, INT32_MIN, (int32_t)t->moe.rows};
-    if (self->rank == 1) spoil_last_index(t, bad[i % COUNT(bad)], self->stream);
+    if (self->rank == 1) set_last_index(t, bad[i % COUNT(bad)], self->stream);
     void *experts = isolate_experts(t, self->stream);
     check_fails_at_last_token(self, t);
     job_barrier(self);
     gpu_free(experts);
-    clean_up(self, t);
+    job_barrier(self);
+    free_trial_and_comm(t);
   }
 }
 

@@ -2,12 +2,9 @@
 // fails on one rank never lets later calls pair up.
 #include "tests/harness/harness.h"
 
-static const trial_spec usual = {
-    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
-
 COMM_TEST(matching, a_replay_matches_an_eager_call, 2) {
   for (int method = 0; method < METHODS; method++) {
-    trial *t = trial_new(comm, self->stream, with_method(usual, method));
+    trial *t = trial_new(comm, self->stream, with_method(small_call, method));
     CUgraphExec graph = self->rank == 0 ? capture_trial(t, self->stream) : NULL;
     for (uint64_t step = 0; step < 3; step++) {
       trial_reseed(t, step, self->stream);
@@ -21,15 +18,15 @@ COMM_TEST(matching, a_replay_matches_an_eager_call, 2) {
 }
 
 COMM_TEST(matching, a_graph_that_is_never_replayed_does_no_harm, 2) {
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   CUgraphExec unused = self->rank == 0 ? capture_trial(t, self->stream) : NULL;
-  check_trial(self, comm, usual);
+  check_trial(self, comm, small_call);
   if (unused) CU_CHECK(GraphExecDestroy, unused);
   trial_free(t);
 }
 
 COMM_TEST(matching, different_graphs_of_the_same_call_match, 2) {
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   CUgraphExec graphs[] = {capture_trial(t, self->stream), capture_trial(t, self->stream)};
   CU_CHECK(GraphLaunch, graphs[self->rank], self->stream);
   check_result(t, self->stream);
@@ -37,25 +34,22 @@ COMM_TEST(matching, different_graphs_of_the_same_call_match, 2) {
   trial_free(t);
 }
 
-RANK_TEST(matching, different_calls_in_opposite_orders_are_a_mismatch, 2) {
-  allsum_comm *comm = test_comm(self);
-  trial_spec other = usual;
+COMM_TEST(matching, different_calls_in_opposite_orders_are_a_mismatch, 2) {
+  trial_spec other = small_call;
   other.tokens++;
-  trial *trials[] = {trial_new(comm, self->stream, usual), trial_new(comm, self->stream, other)};
+  trial *trials[] = {trial_new(comm, self->stream, small_call),
+                     trial_new(comm, self->stream, other)};
   CUgraphExec graphs[] = {capture_trial(trials[0], self->stream),
                           capture_trial(trials[1], self->stream)};
   for (int i = 0; i < 2; i++) CU_CHECK(GraphLaunch, graphs[i ^ self->rank], self->stream);
   for (int i = 0; i < 2; i++) {
-    trial_fetch(trials[i], self->stream);
-    CHECK(trial_is_poisoned(trials[i]));
+    CHECK_POISONED(trials[i], self->stream);
     trial_free(trials[i]);
   }
   CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
-RANK_TEST(matching, a_plain_sum_compares_only_the_count_but_shows_the_shape, 2) {
-  allsum_comm *comm = test_comm(self);
+COMM_TEST(matching, a_plain_sum_compares_only_the_count_but_shows_the_shape, 2) {
   trial *t = trial_new(comm, self->stream,
                        (trial_spec){.dtype = ALLSUM_FLOAT32, .tokens = 4, .hidden = 256});
   allsum_args flat = t->args;
@@ -65,13 +59,11 @@ RANK_TEST(matching, a_plain_sum_compares_only_the_count_but_shows_the_shape, 2) 
   CHECK_OK(allsum_all_reduce(comm, self->rank ? &flat : &t->args, self->stream));
   check_result(t, self->stream);
   t->args.tokens -= (size_t)self->rank;
-  CUgraphExec graph = capture_trial(t, self->stream);
-  job_barrier(self);
+  CUgraphExec graph = capture_on_all_ranks(self, t, 1);
   CU_CHECK(GraphLaunch, graph, self->stream);
   CU_CHECK(StreamSynchronize, self->stream);
   CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, " x 256 fp32");
   trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 // ---- Skipped calls ------------------------------------------------------------------------------
@@ -97,16 +89,13 @@ static CUgraphExec capture_skip_and_call(const trial *t, int way, CUstream strea
 static void check_out_of_step(job_rank *self, trial *t, CUgraphExec graph) {
   job_barrier(self);
   CU_CHECK(GraphLaunch, graph, self->stream);
-  trial_fetch(t, self->stream);
-  CHECK(trial_is_poisoned(t));
+  CHECK_POISONED(t, self->stream);
   allsum_failure failure = ALLSUM_FAILURE_INIT;
   CHECK_ERROR(allsum_comm_status(t->comm, &failure), ALLSUM_ERROR_MISMATCH,
               "rank 1 has skipped a call");
   CHECK(failure.rank == 1);
   CU_CHECK(GraphExecDestroy, graph);
-  allsum_comm *comm = t->comm;
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
 }
 
 // The skips go to another stream, and no number of them cancels out.
@@ -114,7 +103,7 @@ RANK_TEST(matching, a_skip_on_one_rank_reaches_a_graph_captured_before_it, 3) {
   static const int counts[WAYS] = {1, 2, 256};
   CUstream other = gpu_new_stream();
   for (int way = 0; way < WAYS; way++) {
-    trial *t = trial_new(test_comm(self), self->stream, with_method(usual, way));
+    trial *t = trial_new(test_comm(self), self->stream, with_method(small_call, way));
     CUgraphExec graph = capture_trial(t, self->stream);
     for (int i = 0; i < counts[way] && self->rank == 1; i++) skip(t, way, other);
     check_out_of_step(self, t, graph);
@@ -123,7 +112,7 @@ RANK_TEST(matching, a_skip_on_one_rank_reaches_a_graph_captured_before_it, 3) {
 
 RANK_TEST(matching, a_skip_in_one_ranks_capture_is_replayed, 2) {
   for (int way = 0; way < WAYS; way++) {
-    trial *t = trial_new(test_comm(self), self->stream, usual);
+    trial *t = trial_new(test_comm(self), self->stream, small_call);
     check_out_of_step(self, t,
                       self->rank == 1 ? capture_skip_and_call(t, way, self->stream)
                                       : capture_trial(t, self->stream));
@@ -132,7 +121,7 @@ RANK_TEST(matching, a_skip_in_one_ranks_capture_is_replayed, 2) {
 
 // Rank 0 replays its skip, and the others each skip in another way, with calls still queued.
 COMM_TEST(matching, a_skip_on_all_ranks_leaves_the_communicator_usable, 3) {
-  trial *t = trial_new(comm, self->stream, usual);
+  trial *t = trial_new(comm, self->stream, small_call);
   CUgraphExec graph = capture_skip_and_call(t, REFUSED, self->stream);
   for (int step = 0; step < 2 * WAYS; step++) {
     trial_reseed(t, (uint64_t)step, self->stream);

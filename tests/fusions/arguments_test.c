@@ -6,17 +6,6 @@
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 6, .hidden = 256};
 
-// Makes the trial's call with one change.
-#define CHECK_REFUSED(change, words)                                                           \
-  do {                                                                                         \
-    trial c = *t;                                                                              \
-    if (c.args.moe) c.args.moe = &c.moe;                                                       \
-    if (c.norm.quant) c.norm.quant = &c.quant;                                                 \
-    change;                                                                                    \
-    check_error(trial_call(&c, self->stream), ALLSUM_ERROR_ARGUMENT, words, #change, __FILE__, \
-                __LINE__);                                                                     \
-  } while (0)
-
 static trial *quantised(job_rank *self, allsum_comm *comm, trial_quant quant) {
   trial_spec spec = usual;
   spec.quant = quant;

@@ -41,8 +41,7 @@ static trial_spec mixture(size_t number, size_t tokens, size_t hidden) {
 }
 
 // The last round leaves the method to the library.
-static void run_mixtures(job_rank *self) {
-  allsum_comm *comm = test_comm(self);
+COMM_TESTS(fusions, are_exact, 1, 8, 11) {
   size_t rounds = scaled(STAGED_METHODS + 1, self->size == 1 ? 5 : 3);
   for (size_t i = 0; i < rounds * COUNT(mixtures); i++) {
     size_t round = i / COUNT(mixtures);
@@ -50,18 +49,10 @@ static void run_mixtures(job_rank *self) {
     size_t method = i % COUNT(mixtures) + round * scaled(1, 3);
     check_trial(self, comm, round + 1 < rounds ? with_usable_method(spec, method) : spec);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
-TEST(fusions, are_exact_on_1_rank) { on_ranks(1, run_mixtures); }
-TEST(fusions, are_exact_on_8_ranks) { on_ranks(8, run_mixtures); }
-TEST(fusions, are_exact_on_11_ranks) { on_ranks(11, run_mixtures); }
-
 // Scales, indices and owned rows are all counted from the call's first row, not from a chunk's.
-RANK_TEST(fusions, beyond_the_workspace_go_in_chunks, 3) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 256 << 10;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(fusions, beyond_the_workspace_go_in_chunks, 3, .workspace_bytes = 256 << 10) {
   for (size_t i = 0; i < scaled(STAGED_METHODS, 2) * COUNT(mixtures); i++) {
     trial_spec spec = mixture(i, scaled(131, 46), 0);
     spec.hidden = 2304 / ref_element_bytes(spec.dtype) / 128 * 128;
@@ -74,5 +65,4 @@ RANK_TEST(fusions, beyond_the_workspace_go_in_chunks, 3) {
     }
     trial_free(t);
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }

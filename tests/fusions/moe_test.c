@@ -67,8 +67,7 @@ static void check_rank_that_no_token_chose(job_rank *self, allsum_comm *comm) {
       t->args.input = NULL;
       t->moe.rows = 0;
     }
-    CHECK_OK(trial_call(t, self->stream));
-    check_result(t, self->stream);
+    check_call(t, self->stream);
     trial_free(t);
   }
 }

@@ -147,7 +147,7 @@ static void check_every_exponent(job_rank *self, allsum_comm *comm, allsum_dtype
   }
 }
 
-// ---- Rows as they come --------------------------------------------------------------------------
+// ---- Rows of zeros, NaN, infinity and outliers --------------------------------------------------
 
 enum { ZERO_ROW, NAN_ROW, INFINITE_ROW, OUTLIER_ROW, PLAIN_ROW, ROWS };
 

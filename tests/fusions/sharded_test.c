@@ -2,7 +2,7 @@
 // are those of the replicated form.
 #include "tests/harness/harness.h"
 
-TEST(sharded, owned_rows_are_dealt_in_turn) {
+TEST(sharded, owned_rows_are_consecutive_ranges) {
   static const struct {
     size_t tokens;
     int size;

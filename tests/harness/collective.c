@@ -3,15 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "csrc/base/arithmetic.h"
 #include "tests/harness/harness.h"
 
 enum { GUARD_BYTES = 256, GUARD = 0x5A, POISON = 0xFF };
-
-static void *allocate(size_t bytes) {
-  void *memory = malloc(bytes + 1);  // an empty tensor gets an address too
-  if (!memory) abort();
-  return memory;
-}
 
 static size_t row_bytes(const ref_collective *call) {
   return call->hidden * ref_element_bytes(call->dtype);
@@ -44,7 +39,7 @@ static void lay_out(collective *c) {
     c->output = append(c, own->output, output_rows);
     return;
   }
-  c->input = c->output = append(c, own->input, input_rows > output_rows ? input_rows : output_rows);
+  c->input = c->output = append(c, own->input, MAX(input_rows, output_rows));
   collective_place *smaller = input_rows < output_rows ? &c->input : &c->output;
   smaller->offset += ref_own_row(&as_root, c->rank) * smaller->stride;
 }
@@ -78,8 +73,8 @@ static allsum_args args_of(const collective *c) {
 static void *generate(const collective_spec *spec, int rank) {
   const ref_collective *call = &spec->call;
   size_t rows = ref_input_rows(call, rank);
-  size_t words = (rows * row_bytes(call) + 3) / 4;
-  uint32_t *values = allocate(4 * words);
+  size_t words = CEIL_DIV(rows * row_bytes(call), 4);
+  uint32_t *values = test_malloc(4 * words);
   uint64_t random = spec->seed * ALLSUM_MAX_RANKS + (uint64_t)rank;
   if (reduces_floats(call)) {
     ref_fill_random(call->dtype, values, rows * call->hidden, random);
@@ -104,7 +99,7 @@ void collective_reseed(collective *c, uint64_t seed, CUstream stream) {
   void *inputs[ALLSUM_MAX_RANKS] = {0};
   for (int rank = 0; rank < call->size; rank++) inputs[rank] = generate(&c->spec, rank);
   size_t output_rows = ref_output_rows(call, c->rank);
-  void *output = allocate(output_rows * row_bytes(call));
+  void *output = test_malloc(output_rows * row_bytes(call));
   ref_collect(call, c->rank, (const void *const *)inputs, output);
 
   memset(c->before, GUARD, c->bytes);
@@ -118,13 +113,12 @@ void collective_reseed(collective *c, uint64_t seed, CUstream stream) {
 }
 
 collective *collective_new(allsum_comm *comm, CUstream stream, collective_spec spec) {
-  allsum_info info = ALLSUM_INFO_INIT;
-  ALLSUM_CHECK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   spec.call.size = info.size;
-  collective *c = allocate(sizeof *c);
+  collective *c = test_malloc(sizeof *c);
   *c = (collective){.spec = spec, .comm = comm, .rank = info.rank};
   lay_out(c);
-  c->before = allocate(3 * c->bytes);
+  c->before = test_malloc(3 * c->bytes);
   c->expected = c->before + c->bytes;
   c->after = c->expected + c->bytes;
   c->device = gpu_alloc(c->bytes);
@@ -273,7 +267,7 @@ collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref
   if (ref_has_root(kind)) call->root = (int)random_below(random, (size_t)self->size);
   call->tokens = 1 + random_below(random, kind == REF_ALL_GATHER_ROWS ? 2 * (size_t)self->size : 3);
   call->hidden = 1 + random_below(random, most_hidden);
-  if (random_below(random, 2)) call->hidden = (call->hidden + 15) / 16 * 16;  // whole packets
+  if (random_below(random, 2)) call->hidden = ROUND_UP(call->hidden, 16);  // whole packets
   spec.own = collective_draw_rank_options(random, self->rank);
   spec.seed = random_below(random, UINT32_MAX);
   return collective_with_method(spec, (int)random_below(random, COLLECTIVE_METHODS));

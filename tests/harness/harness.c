@@ -4,10 +4,14 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { DEADLINE_S = 60 };
 
 #define MPS_FOLDER "CUDA_MPS_PIPE_DIRECTORY"
+
+const trial_spec small_call = {
+    .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 1024};
 
 void check_error(allsum_status got, allsum_status wanted, const char *words, const char *call,
                  const char *file, int line) {
@@ -50,6 +54,14 @@ void on_ranks_with_many_queues(int size, rank_body body) {
   unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
 }
 
+void register_sizes(const char *suite, const char *name, void (*test)(int size), const int *sizes,
+                    const char *file, int line) {
+  for (char full[128]; *sizes; sizes++) {
+    (void)snprintf(full, sizeof full, "%s_on_%d_rank%s", name, *sizes, *sizes == 1 ? "" : "s");
+    test_register(suite, full, test, *sizes, file, line);
+  }
+}
+
 size_t scaled(size_t on_gpu, size_t on_simulator) {
   return job_is_simulated() ? on_simulator : on_gpu;
 }
@@ -63,9 +75,23 @@ allsum_config test_config(void) {
   return config;
 }
 
-allsum_comm *test_comm(job_rank *self) {
+allsum_comm *test_comm_with(job_rank *self, test_settings settings) {
   allsum_config config = test_config();
+  if (settings.workspace_bytes) config.workspace_bytes = settings.workspace_bytes;
+  if (settings.timeout_ms) config.timeout_ms = settings.timeout_ms;
+  if (settings.max_blocks) config.max_blocks = settings.max_blocks;
+  config.flags = settings.flags;
+  config.transport = settings.transport;
   return job_new_comm(self, &config);
+}
+
+allsum_comm *test_comm(job_rank *self) { return test_comm_with(self, (test_settings){0}); }
+
+void run_with_comm(job_rank *self, test_settings settings,
+                   void (*body)(job_rank *, allsum_comm *)) {
+  allsum_comm *comm = test_comm_with(self, settings);
+  body(self, comm);
+  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 allsum_info info_of(const allsum_comm *comm) {
@@ -87,13 +113,17 @@ void check_result(trial *t, CUstream stream) {
   CHECK(trial_matches(t));
 }
 
+void check_call(trial *t, CUstream stream) {
+  CHECKF(trial_call(t, stream) == ALLSUM_OK, "%s: %s", trial_describe(&t->spec),
+         allsum_last_error());
+  check_result(t, stream);
+}
+
 trial *run_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
   static _Thread_local uint64_t trials;  // the same on all ranks, and new data for every call
   spec.seed += ++trials << 20;
   trial *t = trial_new(comm, self->stream, spec);
-  CHECKF(trial_call(t, self->stream) == ALLSUM_OK, "%s: %s", trial_describe(&spec),
-         allsum_last_error());
-  check_result(t, self->stream);
+  check_call(t, self->stream);
   return t;
 }
 
@@ -104,15 +134,36 @@ void check_trial(job_rank *self, allsum_comm *comm, trial_spec spec) {
 void check_untouched_and_usable(job_rank *self, trial *t) {
   trial_fetch(t, self->stream);
   CHECK(memcmp(t->after, t->before, t->bytes) == 0);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
+  check_call(t, self->stream);
   trial_free(t);
 }
 
-CUgraphExec capture_trial(const trial *t, CUstream stream) {
+void free_trial_and_comm(trial *t) {
+  allsum_comm *comm = t->comm;
+  trial_free(t);
+  CHECK_OK(allsum_comm_destroy(comm));
+}
+
+void stream_wait_for(CUstream waiter, CUstream stream) {
+  CUevent event = NULL;
+  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  CU_CHECK(EventRecord, event, stream);
+  CU_CHECK(StreamWaitEvent, waiter, event, 0);
+  CU_CHECK(EventDestroy, event);
+}
+
+CUgraphExec capture_calls(const trial *t, int calls, CUstream stream) {
   gpu_begin_capture(stream);
-  CHECK_OK(trial_call(t, stream));
+  for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, stream));
   return gpu_end_capture(stream);
+}
+
+CUgraphExec capture_trial(const trial *t, CUstream stream) { return capture_calls(t, 1, stream); }
+
+CUgraphExec capture_on_all_ranks(job_rank *self, const trial *t, int calls) {
+  CUgraphExec graph = capture_calls(t, calls, self->stream);
+  job_barrier(self);
+  return graph;
 }
 
 allsum_dtype float_dtype(size_t number) { return (allsum_dtype)(ALLSUM_FLOAT16 + number % 3); }
@@ -138,4 +189,9 @@ const char *test_folder(void) {
   (void)snprintf(folder, sizeof folder, "%s/allsum-test-XXXXXX", parent ? parent : "/tmp");
   CHECK(mkdtemp(folder));
   return folder;
+}
+
+void write_file(const char *name, const char *text) {
+  FILE *stream = fopen(name, "w");
+  CHECK(stream && fputs(text, stream) >= 0 && fclose(stream) == 0 && chmod(name, 0600) == 0);
 }

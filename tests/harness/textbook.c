@@ -73,8 +73,7 @@ static bool is_within(const trial *t, const bounded *row, operand which, size_t 
 
 bool textbook_allows(const trial *t, size_t row) {
   size_t first = row * t->spec.hidden;
-  bounded *values = calloc(t->spec.hidden, sizeof *values);
-  if (!values) abort();
+  bounded *values = test_malloc(t->spec.hidden * sizeof *values);
   for (size_t i = 0; i < t->spec.hidden; i++) values[i] = sum_of_ranks(t, first + i);
   add(t, values, BIAS, 0);
   if (t->spec.fusion & WITH_PRE_NORM) normalise(t, values, PRE_WEIGHT);

@@ -3,8 +3,8 @@
 
 #include "tests/harness/trial_internal.h"
 
-void *trial_allocate(size_t bytes) {
-  void *memory = malloc(bytes);
+void *test_malloc(size_t bytes) {
+  void *memory = malloc(bytes ? bytes : 1);
   if (!memory) abort();
   return memory;
 }
@@ -20,10 +20,10 @@ void trial_reseed(trial *t, uint64_t seed, CUstream stream) {
 trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   allsum_info info = ALLSUM_INFO_INIT;
   ALLSUM_CHECK(allsum_comm_info(comm, &info));
-  trial *t = trial_allocate(sizeof *t);
+  trial *t = test_malloc(sizeof *t);
   *t = (trial){.spec = spec, .comm = comm, .rank = info.rank, .size = info.size};
   trial_lay_out(t);
-  t->before = trial_allocate(3 * t->bytes);
+  t->before = test_malloc(3 * t->bytes);
   t->expected = t->before + t->bytes;
   t->after = t->expected + t->bytes;
   void *device = NULL;

@@ -139,6 +139,9 @@ typedef struct {
   allsum_quant quant;
 } trial;
 
+// Never NULL, even for 0 bytes.
+void *test_malloc(size_t bytes);
+
 // Collective under zero copy. Uploads the image, after the stream's earlier work.
 trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec);
 void trial_free(trial *t);

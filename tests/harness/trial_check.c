@@ -74,7 +74,7 @@ static void poison_scales(const trial *t, char *image, size_t first_lost_row) {
 }
 
 bool trial_is_poisoned_from(const trial *t, size_t first_lost_row) {
-  char *wanted = memcpy(trial_allocate(t->bytes), t->before, t->bytes);
+  char *wanted = memcpy(test_malloc(t->bytes), t->before, t->bytes);
   for (operand which = OUTPUT; which < QUANT_SCALES; which++) {
     const trial_place *place = &t->places[which];
     for (size_t row = place->held.first; row < place->held.first + place->held.count; row++) {

@@ -30,7 +30,7 @@ static void *generate(const trial_spec *spec, operand which, int rank) {
   if (!shape.exists) return NULL;
   size_t count = shape.rows * shape.columns;
   uint64_t seed = (spec->seed * OPERANDS + which) * ALLSUM_MAX_RANKS + (uint64_t)rank;
-  void *values = trial_allocate(count * shape.element);
+  void *values = test_malloc(count * shape.element);
   if (which == QUANT_SCALE) {
     *(float *)values = quant_scale(spec);
     return values;
@@ -70,7 +70,7 @@ static void *contribute(trial *t, int rank) {
     if (operands[which] && rank == t->rank) put(t, t->before, which, operands[which]);
   }
   if (!spec.moe.top_k) return operands[INPUT];
-  void *x = trial_allocate(message_bytes(&spec));
+  void *x = test_malloc(message_bytes(&spec));
   allsum_moe moe = trial_moe_with(&spec, operands);
   ref_combine_experts(spec.dtype, spec.tokens, spec.hidden, operands[INPUT], &moe, x);
   for (operand which = 0; which < OUTPUT; which++) free(operands[which]);
@@ -86,7 +86,7 @@ static void sum_ranks(const trial *t, void *sum) {
   const trial_spec *spec = &t->spec;
   void *sent[ALLSUM_MAX_RANKS] = {0};
   for (int rank = 0; spec->compression && rank < t->size; rank++) {
-    sent[rank] = memcpy(trial_allocate(message_bytes(spec)), t->inputs[rank], message_bytes(spec));
+    sent[rank] = memcpy(test_malloc(message_bytes(spec)), t->inputs[rank], message_bytes(spec));
     round_trip(spec, sent[rank]);
   }
   ref_sum(spec->dtype, t->size, (const void *const *)(spec->compression ? sent : t->inputs),
@@ -97,8 +97,8 @@ static void sum_ranks(const trial *t, void *sum) {
 
 static void predict(trial *t) {
   const trial_spec *spec = &t->spec;
-  char *y = t->values[OUTPUT] = trial_allocate(message_bytes(spec));
-  if (t->places[RESIDUAL_OUT].exists) t->values[RESIDUAL_OUT] = trial_allocate(message_bytes(spec));
+  char *y = t->values[OUTPUT] = test_malloc(message_bytes(spec));
+  if (t->places[RESIDUAL_OUT].exists) t->values[RESIDUAL_OUT] = test_malloc(message_bytes(spec));
   sum_ranks(t, y);
   if (spec->fusion & NORM) {
     allsum_norm norm = trial_norm_with(spec, t->values);

@@ -4,8 +4,6 @@
 
 #include "tests/harness/trial.h"
 
-void *trial_allocate(size_t bytes);
-
 // The spec as `rank` sees it.
 trial_spec trial_spec_on(const trial_spec *spec, int rank);
 

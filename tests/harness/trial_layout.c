@@ -1,4 +1,5 @@
 // Where a trial's operands lie in its image, and the arguments that point at them.
+#include "csrc/base/arithmetic.h"
 #include "tests/harness/trial_internal.h"
 
 enum { GUARD_BYTES = 256 };
@@ -46,7 +47,7 @@ static size_t input_rows(const trial_spec *spec) {
 }
 
 static trial_place matrix(allsum_dtype dtype, size_t rows, size_t columns) {
-  size_t element = dtype == ALLSUM_BYTE ? 1 : dtype == ALLSUM_INT32 ? 4 : ref_element_bytes(dtype);
+  size_t element = ref_element_bytes(dtype);
   return (trial_place){
       .dtype = dtype, .rows = rows, .columns = columns, .element = element, .held = {0, rows}};
 }
@@ -114,9 +115,9 @@ static bool is_sharded(const trial_spec *spec, operand which) {
 // Not by allsum_owned_rows, which is under test.
 static allsum_rows owned_rows(const trial *t) {
   size_t tokens = t->spec.tokens;
-  size_t share = (tokens + (size_t)t->size - 1) / (size_t)t->size;
-  size_t first = share * (size_t)t->rank < tokens ? share * (size_t)t->rank : tokens;
-  return (allsum_rows){first, tokens - first < share ? tokens - first : share};
+  size_t share = CEIL_DIV(tokens, (size_t)t->size);
+  size_t first = MIN(share * (size_t)t->rank, tokens);
+  return (allsum_rows){first, MIN(tokens - first, share)};
 }
 
 // Sharded operands get room for all rows, so that every rank has the same offsets for zero copy.

@@ -118,10 +118,9 @@ static void call_variant(const sweep *s) {
 }
 
 void call_every_variant(job_rank *self, variant_observer observe) {
-  allsum_config config = test_config();
-  config.max_blocks = 1;
-  config.workspace_bytes = 8 << 20;
-  sweep s = {self, job_new_comm(self, &config), observe, NULL};
+  sweep s = {self,
+             test_comm_with(self, (test_settings){.max_blocks = 1, .workspace_bytes = 8 << 20}),
+             observe, NULL};
   uint64_t in_use[ALLSUM_EXCHANGES] = {0};
   allsum_find_variants(in_use, self->size);
   if (observe) observe(self, NULL);

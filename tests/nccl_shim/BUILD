@@ -27,7 +27,6 @@ cc_test(
         "fake_nccl.c",
         "fake_nccl.h",
         "machine_test.c",
-        "simulated_backend.c",
     ],
     tags = [
         "sanitize",

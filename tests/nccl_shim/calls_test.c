@@ -3,7 +3,7 @@
 
 #include "tests/nccl_shim/fixture.h"
 
-enum { SMALL = 700, LARGE = 2000 };  // elements, either side of the limit below
+enum { LARGE = 2000 };  // elements: over the limit below, which SMALL is not
 
 static ncclComm_t connect_with_limit(job_rank *self) {
   setenv("ALLSUM_SERVE_UP_TO", "6 KiB", 1);
@@ -84,7 +84,7 @@ NCCL_TEST(calls, a_group_launches_both_kinds_at_its_outermost_end, 2) {
   NCCL(ncclAllReduce(large, large, LARGE, ncclFloat32, ncclSum, comm, stream));
   NCCL(ncclGroupStart());
   for (int i = 0; i < 3; i++) {
-    NCCL(ncclAllReduce(small, small, SMALL, ncclFloat32, ncclSum, comm, stream));
+    NCCL(enqueue_sum(comm, small, stream));
   }
   NCCL(ncclGroupEnd());
   check_ramp(small, SMALL, factor, stream);
@@ -95,22 +95,14 @@ NCCL_TEST(calls, a_group_launches_both_kinds_at_its_outermost_end, 2) {
   destroy_and_expect(comm, "all_reduce 3/1");
 }
 
-static void double_up(ncclComm_t comm, float *tensor, CUstream stream) {
-  NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, stream));
-}
-
 static CUgraphExec capture_two_branches(ncclComm_t comm, float *tensor, CUstream trunk,
                                         CUstream branch) {
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
   gpu_begin_capture(trunk);
-  CU_CHECK(EventRecord, event, trunk);
-  CU_CHECK(StreamWaitEvent, branch, event, 0);
-  double_up(comm, tensor, trunk);
-  double_up(comm, tensor, branch);
-  double_up(comm, tensor, trunk);
-  CU_CHECK(EventRecord, event, branch);
-  CU_CHECK(StreamWaitEvent, trunk, event, 0);
+  stream_wait_for(branch, trunk);
+  NCCL(enqueue_sum(comm, tensor, trunk));
+  NCCL(enqueue_sum(comm, tensor, branch));
+  NCCL(enqueue_sum(comm, tensor, trunk));
+  stream_wait_for(trunk, branch);
   return gpu_end_capture(trunk);
 }
 
@@ -123,19 +115,19 @@ NCCL_TEST(calls, streams_branches_and_graphs_keep_their_order, 2) {
   gpu_begin_capture(streams[1]);
   CUdeviceptr scratch = 0;  // CUDA restricts the editing of a graph that allocates
   if (!job_is_simulated()) CU_CHECK(MemAllocAsync, &scratch, 256, streams[1]);
-  double_up(comm, tensor, streams[1]);
-  double_up(comm, tensor, streams[1]);
+  NCCL(enqueue_sum(comm, tensor, streams[1]));
+  NCCL(enqueue_sum(comm, tensor, streams[1]));
   if (scratch) CU_CHECK(MemFreeAsync, scratch, streams[1]);
   CUgraphExec straight = gpu_end_capture(streams[1]);
   check_ramp(tensor, SMALL, 1, streams[0]);
   job_barrier(self);
   if (self->rank == 1) job_sleep(0.05);
   for (int round = 0; round < 2; round++) {
-    double_up(comm, tensor, streams[2]);
+    NCCL(enqueue_sum(comm, tensor, streams[2]));
     CU_CHECK(GraphLaunch, forked, streams[0]);
     CU_CHECK(GraphLaunch, straight, streams[1]);
-    double_up(comm, tensor, streams[2]);
-    double_up(comm, tensor, streams[0]);
+    NCCL(enqueue_sum(comm, tensor, streams[2]));
+    NCCL(enqueue_sum(comm, tensor, streams[0]));
   }
   for (size_t i = 0; i < COUNT(streams); i++) finish(comm, streams[i]);
   NCCL(final_state(comm));
@@ -151,12 +143,12 @@ NCCL_TEST(calls, ranks_need_not_capture_alike, 2) {
   CUgraphExec graphs[2] = {0};  // the first is never replayed
   for (int i = 0; i < 2 && self->rank == 0; i++) {
     gpu_begin_capture(self->stream);
-    double_up(comm, tensor, self->stream);
+    NCCL(enqueue_sum(comm, tensor, self->stream));
     graphs[i] = gpu_end_capture(self->stream);
   }
   for (int call = 0; call < 3; call++) {
     if (self->rank == 0) CU_CHECK(GraphLaunch, graphs[1], self->stream);
-    if (self->rank == 1) double_up(comm, tensor, self->stream);
+    if (self->rank == 1) NCCL(enqueue_sum(comm, tensor, self->stream));
   }
   finish(comm, self->stream);
   check_ramp(tensor, SMALL, 8, self->stream);
@@ -179,7 +171,7 @@ NCCL_TEST(calls, one_that_fails_on_one_rank_never_pairs_with_the_next, 2) {
     fail_to_call(comm, tensor, (way + self->rank) % 3, self->stream);
     check_sum(comm, SMALL, self->stream);
     if (self->rank == 0) fail_to_call(comm, tensor, way, self->stream);
-    double_up(comm, tensor, self->stream);
+    NCCL(enqueue_sum(comm, tensor, self->stream));
     CU_CHECK(StreamSynchronize, self->stream);
     CHECK_NCCL(ncclCommDestroy(comm), ncclInvalidUsage);
     CHECK(strstr(ncclGetLastError(NULL), "rank 0 has skipped a call"));

@@ -5,7 +5,7 @@
 #include "tests/nccl_shim/fake_nccl.h"
 #include "tests/nccl_shim/fixture.h"
 
-enum { SMALL = 700, MIB = 1 << 20 };
+enum { MIB = 1 << 20 };
 
 static ncclComm_t connect_and_expect(job_rank *self, ncclResult_t wanted, const char *words) {
   ncclComm_t comm = NULL;

@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "tests/harness/harness.h"
+#include "csrc/nccl_shim/nccl_symbols.h"
+#include "tests/nccl_shim/fixture.h"
 
 enum { BOOTSTRAPS = 32, MEMBERS = 24, MOST_PENDING = 24 };
 
@@ -38,16 +39,18 @@ fake_nccl_state fake_nccl;
 static _Thread_local struct {
   int depth, count;
   ncclComm_t pending[MOST_PENDING];
-  bool is_calling;
+  bool is_calling;  // the fake itself is calling a public name
 } group;
 
-void fake_nccl_reset(void) {
+void backend_before_ranks(void) {
   if (world) munmap(world, sizeof *world);
   world = mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   CHECK(world != MAP_FAILED);
 }
 
-bool fake_nccl_is_calling(void) { return group.is_calling; }
+void backend_on_rank(void) { setenv("ALLSUM_WORKSPACE", "1 MiB", 1); }
+
+bool shim_is_nccl_code(__attribute__((unused)) const void *address) { return group.is_calling; }
 
 void fake_nccl_fail(ncclComm_t comm, ncclResult_t state) { comm->state = state; }
 
@@ -267,7 +270,7 @@ static ncclResult_t reduce(const void *input, void *output, size_t count, ncclDa
   return move(input, output, count, type, comm, stream);
 }
 
-void *fake_nccl_symbol(const char *name) {
+void *shim_nccl_symbol(const char *name) {
 #define ENTRY(call, function) {"pnccl" #call, (void *)(__typeof__(nccl##call) *){function}},
 #define NAMED(call) ENTRY(call, pnccl##call)
   // clang-format off

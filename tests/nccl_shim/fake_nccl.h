@@ -4,18 +4,8 @@
 #define ALLSUM_TESTS_NCCL_SHIM_FAKE_NCCL_H
 
 #include <nccl.h>
-#include <stdbool.h>
 
-// Before the ranks start.
-void fake_nccl_reset(void);
-
-// NULL for a name that it lacks.
-void *fake_nccl_symbol(const char *name);
-
-// Whether this thread is in a call that the fake has made to a public name, as NCCL does.
-bool fake_nccl_is_calling(void);
-
-// The rest is for this process alone.
+// For this process alone.
 typedef struct {
   int collectives;
   int live_comms;

@@ -101,8 +101,7 @@ void destroy_and_expect(ncclComm_t comm, const char *words) {
 static float ramp_at(size_t i, float factor) { return factor * (float)(1 + i % 7); }
 
 float *ramp(size_t count, float factor, CUstream stream) {
-  float *values = malloc(count * sizeof *values);
-  CHECK(values);
+  float *values = test_malloc(count * sizeof *values);
   for (size_t i = 0; i < count; i++) values[i] = ramp_at(i, factor);
   float *tensor = gpu_alloc(count * sizeof *values);
   gpu_upload(tensor, values, count * sizeof *values, stream);
@@ -111,8 +110,7 @@ float *ramp(size_t count, float factor, CUstream stream) {
 }
 
 void check_ramp(const float *tensor, size_t count, float factor, CUstream stream) {
-  float *values = malloc(count * sizeof *values);
-  CHECK(values);
+  float *values = test_malloc(count * sizeof *values);
   gpu_download(values, tensor, count * sizeof *values, stream);
   for (size_t i = 0; i < count; i++) {
     CHECKF(values[i] == ramp_at(i, factor), "element %zu is %g, not %g", i, (double)values[i],
@@ -121,7 +119,9 @@ void check_ramp(const float *tensor, size_t count, float factor, CUstream stream
   free(values);
 }
 
-float sum_of_factors(int size) { return (float)(size * (size + 1)) / 2; }
+ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream) {
+  return ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, stream);
+}
 
 static void sum_and_check(ncclComm_t comm, size_t count, bool is_computed, CUstream stream) {
   int rank = 0;
@@ -132,7 +132,7 @@ static void sum_and_check(ncclComm_t comm, size_t count, bool is_computed, CUstr
   ncclResult_t result = ncclAllReduce(tensor, tensor, count, ncclFloat32, ncclSum, comm, stream);
   NCCL(result == ncclInProgress ? final_state(comm) : result);
   finish(comm, stream);
-  check_ramp(tensor, count, is_computed ? sum_of_factors(size) : (float)rank + 1, stream);
+  check_ramp(tensor, count, is_computed ? (float)(size * (size + 1)) / 2 : (float)rank + 1, stream);
 }
 
 void check_sum(ncclComm_t comm, size_t count, CUstream stream) {

@@ -11,7 +11,7 @@
 void check_nccl(ncclResult_t got, ncclResult_t wanted, const char *call, const char *file,
                 int line);
 
-// ---- The back end: real_backend.c or simulated_backend.c ----------------------------------------
+// ---- The back end: real_backend.c or fake_nccl.c ------------------------------------------------
 
 void backend_before_ranks(void);
 void backend_on_rank(void);
@@ -51,8 +51,9 @@ void destroy_and_expect(ncclComm_t comm, const char *words);
 float *ramp(size_t count, float factor, CUstream stream);
 void check_ramp(const float *tensor, size_t count, float factor, CUstream stream);
 
-// 1 + 2 + ... + size.
-float sum_of_factors(int size);
+// An all-reduce of SMALL elements, in place.
+enum { SMALL = 700 };
+ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream);
 
 // An all-reduce in place on the rank's stream, whose result is checked.
 void check_sum(ncclComm_t comm, size_t count, CUstream stream);

@@ -3,8 +3,6 @@
 
 #include "tests/nccl_shim/fixture.h"
 
-enum { SMALL = 700 };
-
 NCCL_TEST(lifecycle, a_split_is_served_in_its_own_rank_order, 2) {
   ncclComm_t parent = connect_ranks(self);
   ncclComm_t child = NULL;
@@ -51,8 +49,7 @@ static void drive_two_ranks(ncclComm_t comms[2]) {
   NCCL(ncclGroupStart());
   for (int call = 0; call < 4; call++) {
     int rank = call / 2;
-    NCCL(ncclAllReduce(tensors[rank], tensors[rank], SMALL, ncclFloat32, ncclSum, comms[rank],
-                       streams[rank]));
+    NCCL(enqueue_sum(comms[rank], tensors[rank], streams[rank]));
   }
   NCCL(ncclGroupEnd());
   for (int rank = 0; rank < 2; rank++) {
@@ -85,7 +82,7 @@ NCCL_TEST(lifecycle, destroy_lets_a_queued_call_finish, 2) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, (float)self->rank + 1, self->stream);
   if (self->rank == 1) job_sleep(0.2);
-  NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, self->stream));
+  NCCL(enqueue_sum(comm, tensor, self->stream));
   destroy_and_expect(comm, "all_reduce 1/0");
   check_ramp(tensor, SMALL, 3, self->stream);
 }
@@ -94,7 +91,7 @@ NCCL_TEST(lifecycle, abort_frees_a_call_that_waits, 2) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
   if (self->rank == 0) {
-    NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, self->stream));
+    NCCL(enqueue_sum(comm, tensor, self->stream));
     job_sleep(0.05);
     CHECK(gpu_cu.StreamQuery(self->stream) == CUDA_ERROR_NOT_READY);
     double start = job_seconds();
@@ -106,8 +103,7 @@ NCCL_TEST(lifecycle, abort_frees_a_call_that_waits, 2) {
   if (self->rank == 0) return;
   CHECK_NCCL(final_state(comm), ncclRemoteError);
   CHECK(strstr(ncclGetLastError(comm), "rank 0 aborted"));
-  CHECK_NCCL(ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, self->stream),
-             ncclRemoteError);
+  CHECK_NCCL(enqueue_sum(comm, tensor, self->stream), ncclRemoteError);
   NCCL(ncclCommAbort(comm));
 }
 

@@ -6,12 +6,6 @@
 #include "tests/nccl_shim/fake_nccl.h"
 #include "tests/nccl_shim/fixture.h"
 
-enum { SMALL = 700 };
-
-static ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream) {
-  return ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, stream);
-}
-
 // As the tensor-parallel groups of a job on several machines are.
 NCCL_TEST(machine, children_are_served_though_their_parent_is_not, 5) {
   ncclUniqueId id = shared_id(self);
@@ -199,16 +193,12 @@ static void capture_and_count(job_rank *self, int event_nodes) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
   CUstream branch = gpu_new_stream();
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, 0);
   gpu_begin_capture(self->stream);
-  CU_CHECK(EventRecord, event, self->stream);
-  CU_CHECK(StreamWaitEvent, branch, event, 0);
+  stream_wait_for(branch, self->stream);
   for (int call = 0; call < 4; call++) {
     NCCL(enqueue_sum(comm, tensor, call < 2 ? self->stream : branch));
   }
-  CU_CHECK(EventRecord, event, branch);
-  CU_CHECK(StreamWaitEvent, self->stream, event, 0);
+  stream_wait_for(self->stream, branch);
   CUgraphExec graph = gpu_end_capture(self->stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CHECK(counts.kernels == 4 && counts.event_waits + counts.event_records == event_nodes);

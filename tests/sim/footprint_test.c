@@ -14,9 +14,7 @@ static allsum_comm *comm_with_blocks(job_rank *self, int max_blocks) {
 }
 
 static sim_graph_counts count_graph_of(const trial *t, int calls, CUstream stream) {
-  gpu_begin_capture(stream);
-  for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, stream));
-  CUgraphExec graph = gpu_end_capture(stream);
+  CUgraphExec graph = capture_calls(t, calls, stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CU_CHECK(GraphExecDestroy, graph);
   return counts;
@@ -100,14 +98,13 @@ TEST(footprint, code_for_ampere_gets_no_clusters_or_pdl_on_hopper) {
 }
 
 RANK_TEST(footprint, ordering_adds_two_nodes_to_a_graph_and_keeps_its_pdl_edges, 1) {
-  allsum_config config = test_config();
   trial_spec spec = usual;
   spec.pdl = ALLSUM_PDL;
   spec.tokens = 1;
-  for (config.flags = 0; config.flags <= ALLSUM_CALLER_ORDERS_GRAPHS; config.flags++) {
-    trial *t = trial_new(job_new_comm(self, &config), self->stream, spec);
+  for (uint64_t flags = 0; flags <= ALLSUM_CALLER_ORDERS_GRAPHS; flags++) {
+    trial *t = trial_new(test_comm_with(self, (test_settings){.flags = flags}), self->stream, spec);
     sim_graph_counts counts = count_graph_of(t, 5, self->stream);
-    int events = config.flags ? 0 : 1;
+    int events = flags ? 0 : 1;
     CHECK(counts.kernels == 5 && counts.pdl_edges == 4 && counts.plain_edges == 2 * events);
     CHECK(counts.event_waits == events && counts.event_records == events);
     trial_free(t);
@@ -127,9 +124,7 @@ static sim_resources resources_at_rest(job_rank *self) {
 static CUgraphExec outlive_communicator(job_rank *self, int method) {
   trial *t = trial_new(test_comm(self), self->stream, with_method(usual, method));
   CUgraphExec graph = capture_trial(t, self->stream);
-  allsum_comm *comm = t->comm;
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
   return graph;
 }
 

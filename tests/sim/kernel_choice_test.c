@@ -1,5 +1,5 @@
-// Each call takes the narrowest kernel that can serve it, and no kernel is compiled in vain. A
-// broader kernel gives the same bits, so only the simulator's launch counts can tell.
+// Each call takes the most specialised kernel that can serve it, and every compiled kernel is used.
+// All kinds of kernel give the same bits, so only the simulator's launch counts can tell.
 #include "sim/sim.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/variants.h"
@@ -17,7 +17,7 @@ static launch_counts count_launches(void) {
   return counts;
 }
 
-// The counts cover all ranks, which therefore stand still meanwhile.
+// The counts cover all ranks, so the barriers keep every rank from launching while they are read.
 static void check_launches(job_rank *self, const char *expected) {
   static launch_counts before;
   job_barrier(self);
@@ -38,17 +38,15 @@ static void call_and_observe(job_rank *self) { call_every_variant(self, check_la
 
 // The first communicator takes half the SMs, so the second waits behind a gate.
 static void call_behind_a_gate(job_rank *self) {
-  allsum_config config = test_config();
-  config.max_blocks = 4;
-  allsum_comm *first = job_new_comm(self, &config);
-  allsum_comm *second = job_new_comm(self, &config);
+  allsum_comm *first = test_comm_with(self, (test_settings){.max_blocks = 4});
+  allsum_comm *second = test_comm_with(self, (test_settings){.max_blocks = 4});
   check_trial(self, second, (trial_spec){ALLSUM_BFLOAT16, .tokens = 4, .hidden = 1024});
   CHECK_OK(allsum_comm_destroy(second));
   CHECK_OK(allsum_comm_destroy(first));
 }
 
-// One test, since the suite's shards count apart.
-TEST(kernel_choice, is_the_narrowest_and_reaches_every_kernel) {
+// This is one test because the suite's shards are separate processes, with separate counts.
+TEST(kernel_choice, is_the_most_specialised_and_reaches_every_kernel) {
   launch_counts before = count_launches();
   on_ranks(2, call_and_observe);
   on_ranks(4, call_and_observe);

@@ -1,7 +1,6 @@
-// What only the simulator can present: links that are counted, missing or broken, other GPUs, and a
-// driver that fails or stalls at any call.
+// What only the simulator can present: links that are missing or broken, other GPUs, and a driver
+// that fails or stalls at any call.
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,38 +9,6 @@
 
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 3, .hidden = 2880};
-
-// What leaves a GPU: its stores to peers, and their loads from it.
-static double bytes_sent(const job_rank *self) {
-  uint64_t bytes = 0;
-  for (int peer = 0; peer < self->size; peer++) {
-    if (peer == self->rank) continue;
-    bytes += sim_link_traffic(self->rank, peer).written + sim_link_traffic(peer, self->rank).read;
-  }
-  return (double)bytes;
-}
-
-static void count_bytes(job_rank *self) {
-  static const trial_spec specs[] = {
-      {.dtype = ALLSUM_BFLOAT16, .tokens = 32, .hidden = 4096},
-      {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 46, .hidden = 2880}};
-  allsum_comm *comm = test_comm(self);
-  for (int i = 0; i < 2 * METHODS; i++) {
-    trial *t = trial_new(comm, self->stream, with_method(specs[i % 2], i / 2));
-    call_and_count_traffic(self, t);
-    double message = (double)(t->spec.tokens * t->spec.hidden * 2);
-    double share = t->spec.algorithm == ALLSUM_ONE_SHOT ? 1 : 2.0 / self->size;
-    double least = message * share * (self->size - 1);
-    CHECKF(fabs(bytes_sent(self) / least - 1) <= 0.03, "%s: rank %d sent %.0f bytes, not %.0f",
-           trial_describe(&t->spec), self->rank, bytes_sent(self), least);
-    trial_free(t);
-  }
-  CHECK_OK(allsum_comm_destroy(comm));
-}
-
-TEST(links, carry_only_the_payload_on_2_ranks) { on_ranks(2, count_bytes); }
-TEST(links, carry_only_the_payload_on_3_ranks) { on_ranks(3, count_bytes); }
-TEST(links, carry_only_the_payload_on_8_ranks) { on_ranks(8, count_bytes); }
 
 static allsum_status try_init(job_rank *self, allsum_comm **comm) {
   allsum_config config = test_config();
@@ -99,8 +66,7 @@ static void advise_sizes(job_rank *self) {
   expect_serving(self, config, 256 << 10, "no peer memory");
   char path[PATH_MAX];
   (void)snprintf(path, sizeof path, "%s/profile%d", test_folder(), self->rank);
-  FILE *file = fopen(path, "w");
-  CHECK(file && fputs("allsum-profile 1\n2 serve max\n", file) > 0 && fclose(file) == 0);
+  write_file(path, "allsum-profile 1\n2 serve max\n");
   config.profile = path;
   expect_serving(self, config, UINT64_MAX, "a tuning profile");
   setenv("ALLSUM_SERVE_UP_TO", "0", 1);
@@ -220,8 +186,7 @@ RANK_TEST(driver, a_stall_at_any_step_of_init_leaves_the_first_result_exact, 3) 
   }
 }
 
-RANK_TEST(driver, a_failed_launch_on_one_rank_is_a_mismatch_at_the_next_call, 2) {
-  allsum_comm *comm = test_comm(self);
+COMM_TEST(driver, a_failed_launch_on_one_rank_is_a_mismatch_at_the_next_call, 2) {
   trial *t = trial_new(comm, self->stream, usual);
   if (self->rank == 1) {
     sim_fail_call("cuLaunchKernelEx", 1);
@@ -232,7 +197,6 @@ RANK_TEST(driver, a_failed_launch_on_one_rank_is_a_mismatch_at_the_next_call, 2)
   CHECK_ERROR(allsum_comm_status(comm, NULL), ALLSUM_ERROR_MISMATCH, "ranks disagree");
   CHECK(trial_is_poisoned(t));
   trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 COMM_TEST(driver, a_call_allocates_nothing, 2) {

@@ -85,7 +85,7 @@ plant kernels/epilogue/epilogue.cuh 'squares[p] = sum_of_squares' \
 
 # ---- The choice of kernel ------------------------------------------------------------------------
 
-mutant 'always the fallback kernel' kernel_choice.is_the_narrowest_and_reaches_every_kernel
+mutant 'always the fallback kernel' kernel_choice.is_the_most_specialised_and_reaches_every_kernel
 plant call/launch.c 'if (!aligned ||' 'if (ON || !aligned ||'
 
 mutant 'code for sm_80 gets clusters and PDL' footprint.code_for_ampere_gets_no_clusters_or_pdl_on_hopper

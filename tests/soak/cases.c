@@ -5,7 +5,7 @@
 
 enum { LARGE_IMAGE_BYTES = 64 << 10, BYTES_PER_CHECK_BLOCK = 8 << 10 };
 
-// Adds one or more of quantisation, MoE, sharding and compression, and mends what they rule out.
+// Adds one or more of quantisation, MoE, sharding and compression, and fixes what they rule out.
 static void draw_extras(soak_state *s, trial_spec *spec) {
   enum { QUANT = 1, MOE = 2, SHARDING = 4, COMPRESSION = 8 };
   uint32_t extras = 1 + draw_shared(s, (COMPRESSION | SHARDING) - 1);  // never both of those
@@ -50,7 +50,7 @@ trial_spec draw_spec(soak_state *s) {
   return spec;
 }
 
-trial *lasting_trial(const soak_state *s, allsum_comm *comm, trial_spec spec) {
+trial *kept_trial(const soak_state *s, allsum_comm *comm, trial_spec spec) {
   trial *t = trial_new(comm, s->self->stream, spec);
   if (spec.mode >= ZERO_COPY) ALLSUM_CHECK(allsum_mem_keep(comm, t->device));
   return t;
@@ -59,7 +59,7 @@ trial *lasting_trial(const soak_state *s, allsum_comm *comm, trial_spec spec) {
 soak_case case_new(soak_state *s, allsum_comm *comm, uint32_t *wrong_words,
                    unsigned most_check_blocks) {
   CUstream stream = s->self->stream;
-  trial *t = lasting_trial(s, comm, draw_spec(s));
+  trial *t = kept_trial(s, comm, draw_spec(s));
   unsigned blocks = 1 + (unsigned)(t->bytes / BYTES_PER_CHECK_BLOCK);
   soak_case c = {.trial = t, .sets = gpu_alloc(4 * t->bytes)};
   c.wrong_words = wrong_words;
@@ -91,12 +91,12 @@ void call_and_check(soak_state *s, const soak_case *c, size_t set, CUstream stre
 void skip_call(soak_state *s, const trial *t, CUstream stream) {
   enum { ANNOUNCED, EMPTY, WITH_BAD_DTYPE, WITH_NO_INPUT, WAYS };
   uint32_t way = draw_own(s, WAYS);
-  trial spoilt = *t;
-  if (way == EMPTY) spoilt.args.tokens = 0;
-  if (way == WITH_BAD_DTYPE) spoilt.args.dtype = ALLSUM_BYTE;
-  if (way == WITH_NO_INPUT) spoilt.args.input = NULL;
+  trial changed = *t;
+  if (way == EMPTY) changed.args.tokens = 0;
+  if (way == WITH_BAD_DTYPE) changed.args.dtype = ALLSUM_BYTE;
+  if (way == WITH_NO_INPUT) changed.args.input = NULL;
   allsum_status status =
-      way == ANNOUNCED ? allsum_skip(t->comm, stream) : trial_call(&spoilt, stream);
+      way == ANNOUNCED ? allsum_skip(t->comm, stream) : trial_call(&changed, stream);
   if (status == (way <= EMPTY ? ALLSUM_OK : ALLSUM_ERROR_ARGUMENT)) return;
   // A peer that has skipped too may have gone on to a call that failed.
   if (status != ALLSUM_OK && status == allsum_comm_status(t->comm, NULL)) return;

@@ -18,7 +18,7 @@ typedef struct {
 trial_spec draw_spec(soak_state *s);
 
 // Collective. A trial whose tensors outlive the communicator.
-trial *lasting_trial(const soak_state *s, allsum_comm *comm, trial_spec spec);
+trial *kept_trial(const soak_state *s, allsum_comm *comm, trial_spec spec);
 
 // Collective. The image starts with set 0.
 soak_case case_new(soak_state *s, allsum_comm *comm, uint32_t *wrong_words,

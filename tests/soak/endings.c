@@ -1,8 +1,8 @@
-#include "tests/soak/endings.h"
-
+// The ways in which a round's communicators come to be destroyed.
 #include <string.h>
 
 #include "support/launcher/backend.h"
+#include "tests/soak/round.h"
 
 static const double LATENESS_S = 0.02;
 
@@ -50,21 +50,21 @@ static void destroy_ahead_of_a_late_rank(soak_state *s, soak_round *r) {
 
 // ---- A call that only some ranks lose -----------------------------------------------------------
 
-typedef enum { MADE, SKIPPED, REFUSED, BROKEN_BY_DRIVER } call_fate;
+typedef enum { MADE, SKIPPED, REFUSED, BROKEN_BY_DRIVER } call_result;
 
-static call_fate make_call(const soak_state *s, const trial *t) {
+static call_result make_call(const soak_state *s, const trial *t) {
   return trial_call(t, s->self->stream) == ALLSUM_OK ? MADE : REFUSED;
 }
 
 // The library may make fewer driver calls, or not need this one's success.
-static call_fate call_with_failing_driver(soak_state *s, const trial *t) {
+static call_result call_with_failing_driver(soak_state *s, const trial *t) {
   sim_fail_call(NULL, 1 + (int)draw_own(s, MOST_DRIVER_CALLS));
-  call_fate fate = make_call(s, t);
+  call_result result = make_call(s, t);
   sim_fail_call(NULL, 0);
-  return fate == MADE ? MADE : BROKEN_BY_DRIVER;
+  return result == MADE ? MADE : BROKEN_BY_DRIVER;
 }
 
-static call_fate lose_call(soak_state *s, const trial *t, bool by_driver) {
+static call_result lose_call(soak_state *s, const trial *t, bool by_driver) {
   if (by_driver) return call_with_failing_driver(s, t);
   skip_call(s, t, s->self->stream);
   return SKIPPED;
@@ -74,10 +74,11 @@ static bool is_untouched(const trial *t) { return !memcmp(t->after, t->before, t
 
 // A driver call can fail when kernels are already on their way. Then the call's own output may hold
 // anything, and any part of a peer's may be right.
-static void check_lost_call(const soak_state *s, trial *t, call_fate fate, bool by_driver) {
+static void check_lost_call(const soak_state *s, trial *t, call_result result, bool by_driver) {
   trial_fetch(t, s->self->stream);
-  if (fate == BROKEN_BY_DRIVER) return;
-  if (fate == MADE ? trial_is_poisoned_from(t, by_driver ? t->spec.tokens : 0) : is_untouched(t)) {
+  if (result == BROKEN_BY_DRIVER) return;
+  if (result == MADE ? trial_is_poisoned_from(t, by_driver ? t->spec.tokens : 0)
+                     : is_untouched(t)) {
     return;
   }
   soak_fail(s, "after a call was lost on some ranks, %s left wrong values",
@@ -92,19 +93,19 @@ static void lose_a_call_on_some_ranks(soak_state *s, soak_round *r) {
   uint32_t losers = 1 + draw_shared(s, ((size_t)1 << self->size) - 2);
   bool by_driver = draw_shared(s, 3) == 0 && job_is_simulated();
   bool is_captured = draw_own(s, 2);
-  call_fate fates[LAST_CALLS];
+  call_result results[LAST_CALLS];
   if (is_captured) gpu_begin_capture(self->stream);
   for (int i = 0; i < LAST_CALLS; i++) {
     bool loses = i == 0 && (losers >> self->rank & 1);
-    fates[i] = loses ? lose_call(s, r->last_calls[i], by_driver) : make_call(s, r->last_calls[i]);
+    results[i] = loses ? lose_call(s, r->last_calls[i], by_driver) : make_call(s, r->last_calls[i]);
   }
   if (is_captured) {
     CUgraphExec graph = gpu_end_capture(self->stream);
     CU_CHECK(GraphLaunch, graph, self->stream);
     CU_CHECK(GraphExecDestroy, graph);
   }
-  for (int i = 0; i < LAST_CALLS; i++) check_lost_call(s, r->last_calls[i], fates[i], by_driver);
-  bool is_lost = job_max(self, fates[0] != MADE) > 0;
+  for (int i = 0; i < LAST_CALLS; i++) check_lost_call(s, r->last_calls[i], results[i], by_driver);
+  bool is_lost = job_max(self, results[0] != MADE) > 0;
   allsum_status status = allsum_comm_status(r->last_calls[0]->comm, NULL);
   if (by_driver ? (status != ALLSUM_OK) != is_lost : status != ALLSUM_ERROR_MISMATCH) {
     soak_fail(s, "ranks 0x%x were to lose a call, and %s did, but the status is %s", losers,
@@ -113,7 +114,7 @@ static void lose_a_call_on_some_ranks(soak_state *s, soak_round *r) {
   destroy_comms(s, r);
 }
 
-void end_round(soak_state *s, soak_round *r) {
+void round_end(soak_state *s, soak_round *r) {
   if (draw_shared(s, 2) && s->self->size > 1) {
     lose_a_call_on_some_ranks(s, r);
   } else {

@@ -23,7 +23,7 @@ static void make_streams(soak_state *s, soak_round *r, size_t cases) {
   r->stream_count = r->comm_count + SPARE_STREAMS;
   size_t each = MAX(cases / r->stream_count, LEAST_CASES_PER_STREAM);
   r->case_count = each * r->stream_count;
-  r->cases = soak_allocate(r->case_count, sizeof *r->cases);
+  r->cases = test_malloc(r->case_count * sizeof *r->cases);
   r->wrong_words = gpu_alloc(r->case_count * sizeof *r->wrong_words);
   CU_CHECK(MemsetD8Async, (CUdeviceptr)r->wrong_words, 0, r->case_count * sizeof *r->wrong_words,
            s->self->stream);
@@ -48,7 +48,7 @@ static const stream_pair *draw_streams(soak_state *s, const soak_round *r) {
 static void make_sequences(soak_state *s, soak_round *r, size_t cases) {
   size_t pairs = MIN(1 + cases / 4, MOST_SEQUENCE_CALLS / 2);
   r->sequence_count = MIN(1 + cases / 3, MOST_SEQUENCES);
-  r->sequences = soak_allocate(r->sequence_count, sizeof *r->sequences);
+  r->sequences = test_malloc(r->sequence_count * sizeof *r->sequences);
   for (size_t i = 0; i < r->sequence_count; i++) {
     sequence_draw(s, &r->sequences[i], draw_streams(s, r), 2 * pairs);
   }
@@ -57,7 +57,7 @@ static void make_sequences(soak_state *s, soak_round *r, size_t cases) {
 static void make_last_calls(soak_state *s, soak_round *r) {
   allsum_comm *comm = r->comms[draw_shared(s, r->comm_count)];
   trial_spec spec = draw_spec(s);
-  for (int i = 0; i < LAST_CALLS; i++, spec.seed++) r->last_calls[i] = lasting_trial(s, comm, spec);
+  for (int i = 0; i < LAST_CALLS; i++, spec.seed++) r->last_calls[i] = kept_trial(s, comm, spec);
 }
 
 void round_begin(soak_state *s, soak_round *r, size_t cases) {
@@ -99,7 +99,7 @@ void round_check(const soak_state *s, const soak_round *r) {
       soak_fail(s, "communicator %zu of %zu: %s", i, r->comm_count, allsum_last_error());
     }
   }
-  uint32_t *wrong_words = soak_allocate(r->case_count, sizeof *wrong_words);
+  uint32_t *wrong_words = test_malloc(r->case_count * sizeof *wrong_words);
   gpu_download(wrong_words, r->wrong_words, r->case_count * sizeof *wrong_words, s->self->stream);
   for (size_t i = 0; i < r->case_count; i++) {
     if (wrong_words[i] == 0) continue;

@@ -31,6 +31,9 @@ void round_step(soak_state *s, soak_round *r);
 // Waits for this rank's calls, and fails unless all were right.
 void round_check(const soak_state *s, const soak_round *r);
 
+// endings.c. Destroys the communicators in a random way, and checks all the round's results.
+void round_end(soak_state *s, soak_round *r);
+
 // Local.
 void round_destroy_graphs(soak_round *r);
 

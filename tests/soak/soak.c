@@ -7,12 +7,12 @@
 #include "csrc/base/arithmetic.h"
 #include "support/launcher/backend.h"
 #include "tests/harness/kernels.h"
-#include "tests/soak/endings.h"
+#include "tests/soak/round.h"
 
 enum { CALLS_PER_CHECK = 10000, SHORT_ROUND_CALLS = 200, SHORT_ROUND_CASES = 12 };
 
 // A round takes seconds to set up on a GPU. Short ones, with few cases, add endings cheaply.
-static uint64_t play_round(soak_state *s, uint64_t calls_left) {
+static uint64_t run_round(soak_state *s, uint64_t calls_left) {
   uint64_t calls = MIN(s->options.round_calls, calls_left);
   size_t cases = s->options.cases;
   if (s->round % 2) {
@@ -27,7 +27,7 @@ static uint64_t play_round(soak_state *s, uint64_t calls_left) {
     round_check(s, &r);
     next_check += CALLS_PER_CHECK;
   }
-  end_round(s, &r);
+  round_end(s, &r);
   round_free(s, &r);
   return r.calls;
 }
@@ -81,7 +81,7 @@ void soak(job_rank *self, soak_options options) {
   sim_resources before = job_is_simulated() ? settled_resources(&s) : (sim_resources){0};
   double start = job_seconds();
   for (uint64_t calls = 0; calls < options.calls; s.round++) {
-    calls += play_round(&s, options.calls - calls);
+    calls += run_round(&s, options.calls - calls);
     if (options.shows_progress && self->rank == 0) {
       (void)fprintf(stderr, "%" PRIu64 " calls in %.0f s\n", calls, job_seconds() - start);
     }

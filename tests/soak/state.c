@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 static uint32_t draw(uint64_t *state, size_t limit) {
   *state = *state * 6364136223846793005 + 1442695040888963407;
@@ -17,12 +16,6 @@ uint32_t draw_own(soak_state *s, size_t limit) { return draw(&s->own_random, lim
 size_t draw_shared_size(soak_state *s, size_t most) {
   size_t limit = most >> draw_shared(s, (size_t)(64 - __builtin_clzll(most)));
   return limit - draw_shared(s, (limit + 1) / 2);
-}
-
-void *soak_allocate(size_t count, size_t bytes) {
-  void *memory = calloc(count, bytes);
-  if (!memory) abort();
-  return memory;
 }
 
 void soak_fail(const soak_state *s, const char *format, ...) {

@@ -26,9 +26,6 @@ uint32_t draw_own(soak_state *s, size_t limit);
 // The same on all ranks, and even on a logarithmic scale from 1 to `most`.
 size_t draw_shared_size(soak_state *s, size_t most);
 
-// Zeroed, for free().
-void *soak_allocate(size_t count, size_t bytes);
-
 __attribute__((format(printf, 2, 3))) _Noreturn void soak_fail(const soak_state *s,
                                                                const char *format, ...);
 

@@ -8,13 +8,8 @@
 // scale.
 TEST(reference, rsqrt_is_correctly_rounded) {
   for (uint32_t bits = 0x3F800000; bits < 0x40800000; bits++) {
-    float x = ref_get(ALLSUM_FLOAT32,
-                      &(union {
-                         uint32_t bits;
-                         float value;
-                       }){bits}
-                           .value,
-                      0);
+    float x = 0;
+    memcpy(&x, &bits, sizeof x);
     float y = ref_rsqrt(x);
     double below = ((double)y + nextafterf(y, 0)) / 2;
     double above = ((double)y + nextafterf(y, 2)) / 2;

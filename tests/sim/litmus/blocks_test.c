@@ -1,12 +1,8 @@
 #include "tests/sim/litmus/litmus.h"
 
-static int shuffle_and_vote(job_rank *self, litmus_args args) {
+LITMUS_TEST(blocks, shuffles_and_votes, 1) {
   launch(self, "shuffle_and_vote", WORDS, args);
-  return expect_ones(self, args, WORDS);
-}
-
-TEST(blocks, shuffles_and_votes) {
-  CHECK(!ever(SURPRISE, (experiment){shuffle_and_vote, .ranks = 1}));
+  CHECK(expect_ones(self, args, WORDS) == 0);
 }
 
 static int swap_warps(job_rank *self, litmus_args args) {
@@ -14,10 +10,7 @@ static int swap_warps(job_rank *self, litmus_args args) {
   return expect_ones(self, args, WORDS);
 }
 
-TEST(blocks, shared_memory_needs_a_barrier) {
-  CHECK(!ever(SURPRISE, (experiment){swap_warps, .ranks = 1}));
-  CHECK(ever(SURPRISE, (experiment){swap_warps, 1, .omitted = NO_BARRIER}));
-}
+TEST(blocks, shared_memory_needs_a_barrier) { check_needs(NO_BARRIER, swap_warps); }
 
 static int share_in_cluster(job_rank *self, litmus_args args, unsigned blocks) {
   CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
@@ -33,7 +26,7 @@ static int eight_blocks(job_rank *self, litmus_args args) {
 static int one_block(job_rank *self, litmus_args args) { return share_in_cluster(self, args, 1); }
 
 TEST(clusters, blocks_share_values) {
-  CHECK(!ever(SURPRISE, (experiment){eight_blocks, .ranks = 1}));
+  CHECK(!can_give(WRONG_VALUE, (experiment){eight_blocks, .ranks = 1}));
 }
 
 TEST(clusters, an_mbarrier_must_be_published) {

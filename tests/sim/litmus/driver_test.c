@@ -7,12 +7,7 @@
 static int produce_and_consume(job_rank *self, litmus_args args, CUstream producer, bool by_event) {
   CUfunction consume = kernel("consume");
   gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, producer);
-  if (by_event) {
-    CUevent produced = NULL;
-    CU_CHECK(EventCreate, &produced, 0);
-    CU_CHECK(EventRecord, produced, producer);
-    CU_CHECK(StreamWaitEvent, self->stream, produced, 0);
-  }
+  if (by_event) order_streams(producer, self->stream);
   gpu_launch(consume, 1, WORDS, &args, false, self->stream);
   return expect_ones(self, args, WORDS);
 }
@@ -21,30 +16,19 @@ static int on_two_streams(job_rank *self, litmus_args args) {
   return produce_and_consume(self, args, gpu_new_stream(), args.omitted != NO_WAIT);
 }
 
-TEST(streams, only_an_event_orders_two) {
-  CHECK(!ever(SURPRISE, (experiment){on_two_streams, .ranks = 1}));
-  CHECK(ever(SURPRISE, (experiment){on_two_streams, 1, .omitted = NO_WAIT}));
-}
+TEST(streams, only_an_event_orders_two) { check_needs(NO_WAIT, on_two_streams); }
 
 static int after_stream_zero(job_rank *self, litmus_args args) {
   if (args.omitted != NO_WAIT) CU_CHECK(StreamCreate, &self->stream, CU_STREAM_DEFAULT);
   return produce_and_consume(self, args, NULL, false);
 }
 
-TEST(streams, only_blocking_ones_wait_for_stream_zero) {
-  CHECK(!ever(SURPRISE, (experiment){after_stream_zero, .ranks = 1}));
-  CHECK(ever(SURPRISE, (experiment){after_stream_zero, 1, .omitted = NO_WAIT}));
-}
+TEST(streams, only_blocking_ones_wait_for_stream_zero) { check_needs(NO_WAIT, after_stream_zero); }
 
-static int load_behind_a_spinning_kernel(job_rank *self, litmus_args args) {
+REPORT_TEST(streams, loading_waits_for_running_kernels, 1, JOB_KILLED, "lazy loading") {
   launch(self, "read_message", 1, args);
   gpu_launch(kernel("send_message"), 1, 1, &args, false, gpu_new_stream());
   return expect_ones(self, args, 1);
-}
-
-TEST(streams, loading_waits_for_running_kernels) {
-  check_reported(JOB_KILLED, "lazy loading",
-                 (experiment){load_behind_a_spinning_kernel, .ranks = 1});
 }
 
 static int replay(job_rank *self, litmus_args args) {
@@ -65,22 +49,15 @@ static int replay(job_rank *self, litmus_args args) {
 
 TEST(graphs, run_when_launched) { CHECK(outcome((experiment){replay, .ranks = 1}) == 0); }
 
-static int allocate_in_capture(job_rank *self, litmus_args args) {
-  (void)args;
+LITMUS_TEST(graphs, an_allocation_invalidates_a_capture, 1) {
   CUdeviceptr buffer = 0;
   CUgraph graph = NULL;
   gpu_begin_capture(self->stream);
   CHECK(gpu_cu.MemAlloc(&buffer, 1) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CHECK(gpu_cu.StreamEndCapture(self->stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-  return 0;
 }
 
-TEST(graphs, an_allocation_spoils_a_capture) {
-  CHECK(outcome((experiment){allocate_in_capture, .ranks = 1}) == 0);
-}
-
-static int inject_failure_and_delay(job_rank *self, litmus_args args) {
-  (void)args;
+LITMUS_TEST(controls, calls_fail_and_wait, 1) {
   CUdeviceptr buffer = 0;
   int calls = sim_driver_calls();
   int allocations = sim_live_resources().allocations;
@@ -95,11 +72,6 @@ static int inject_failure_and_delay(job_rank *self, litmus_args args) {
   sim_delay_call(NULL, 1, 5);
   CU_CHECK(MemFree, buffer);
   CHECK(job_seconds() - start >= 5 && sim_live_resources().allocations == allocations + 2);
-  return 0;
-}
-
-TEST(controls, calls_fail_and_wait) {
-  CHECK(outcome((experiment){inject_failure_and_delay, .ranks = 1}) == 0);
 }
 
 static int name_devices(int index, void *arg) {

@@ -3,18 +3,6 @@
 
 #include "tests/sim/litmus/litmus.h"
 
-static CUevent new_event(void) {
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, 0);
-  return event;
-}
-
-static void order(CUstream first, CUstream second) {
-  CUevent event = new_event();
-  CU_CHECK(EventRecord, event, first);
-  CU_CHECK(StreamWaitEvent, second, event, 0);
-}
-
 typedef struct {
   cuuint64_t id;
   CUgraph graph;
@@ -38,44 +26,35 @@ static CUresult end_capture(CUstream stream) {
   return result;
 }
 
-static void passes(litmus body) { CHECK(!ever(SURPRISE, (experiment){body, .ranks = 1})); }
-
-static void needs_its_wait(litmus body) {
-  passes(body);
-  CHECK(ever(SURPRISE, (experiment){body, 1, .omitted = NO_WAIT}));
-}
-
 // ---- Edges --------------------------------------------------------------------------------------
 
 // The reader is captured first, and ends only if the sender runs beside it.
-static int read_beside_sender(job_rank *self, litmus_args args) {
+LITMUS_TEST(graphs, branches_run_at_once, 1) {
   CUstream branch = gpu_new_stream();
   CUfunction send = kernel("send_message");
   gpu_begin_capture(self->stream);
-  order(self->stream, branch);
+  order_streams(self->stream, branch);
   launch(self, "read_message", WORDS, args);
   gpu_launch(send, 1, WORDS, &args, false, branch);
-  order(branch, self->stream);
+  order_streams(branch, self->stream);
   CHECK(info_of(self->stream).count == 2);
   CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
-  return expect_ones(self, args, WORDS);
+  CHECK(expect_ones(self, args, WORDS) == 0);
 }
-
-TEST(graphs, branches_run_at_once) { passes(read_beside_sender); }
 
 static int consume_across_branches(job_rank *self, litmus_args args) {
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
-  order(self->stream, branch);
+  order_streams(self->stream, branch);
   gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, branch);
-  if (args.omitted != NO_WAIT) order(branch, self->stream);
+  if (args.omitted != NO_WAIT) order_streams(branch, self->stream);
   launch(self, "consume", WORDS, args);
-  order(branch, self->stream);
+  order_streams(branch, self->stream);
   CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
   return expect_ones(self, args, WORDS);
 }
 
-TEST(graphs, only_an_edge_orders_two_branches) { needs_its_wait(consume_across_branches); }
+TEST(graphs, only_an_edge_orders_two_branches) { check_needs(NO_WAIT, consume_across_branches); }
 
 // A wait node beside the PDL edge does not make it a plain one.
 static int consume_over_pdl_edge(job_rank *self, litmus_args args) {
@@ -94,9 +73,9 @@ static int consume_over_pdl_edge(job_rank *self, litmus_args args) {
   return expect_ones(self, args, WORDS);
 }
 
-TEST(graphs, keep_pdl_edges) { needs_its_wait(consume_over_pdl_edge); }
+TEST(graphs, keep_pdl_edges) { check_needs(NO_WAIT, consume_over_pdl_edge); }
 
-static int edit_edges(job_rank *self, litmus_args args) {
+LITMUS_TEST(graphs, refuse_bad_edits, 1) {
   CUgraphNode record = NULL;
   CUdeviceptr scratch = 0;
   gpu_begin_capture(self->stream);
@@ -115,10 +94,7 @@ static int edit_edges(job_rank *self, litmus_args args) {
   CUgraphExec with_cycle = NULL;
   CHECK(gpu_cu.GraphInstantiateWithFlags(&with_cycle, graph, 0) == CUDA_ERROR_INVALID_VALUE);
   CU_CHECK(GraphDestroy, graph);
-  return 0;
 }
-
-TEST(graphs, refuse_bad_edits) { passes(edit_edges); }
 
 // ---- Event nodes --------------------------------------------------------------------------------
 
@@ -143,40 +119,32 @@ static int consume_in_another_graph(job_rank *self, litmus_args args) {
   return expect_ones(self, args, WORDS);
 }
 
-TEST(graphs, event_nodes_bind_at_launch) { needs_its_wait(consume_in_another_graph); }
+TEST(graphs, event_nodes_bind_at_launch) { check_needs(NO_WAIT, consume_in_another_graph); }
 
 // ---- Capture ------------------------------------------------------------------------------------
 
-static int leave_a_branch(job_rank *self, litmus_args args) {
+LITMUS_TEST(capture, fails_with_an_unjoined_branch, 1) {
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
-  order(self->stream, branch);
+  order_streams(self->stream, branch);
   gpu_launch(kernel("count"), 1, 1, &args, false, branch);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
-  return 0;
 }
 
-TEST(capture, fails_with_an_unjoined_branch) { passes(leave_a_branch); }
-
-static int free_and_synchronise_when_relaxed(job_rank *self, litmus_args args) {
+LITMUS_TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise, 1) {
   CU_CHECK(StreamBeginCapture, self->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   gpu_free(args.mine);
   CHECK(end_capture(self->stream) == CUDA_SUCCESS);
   CU_CHECK(StreamBeginCapture, self->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   CHECK(gpu_cu.CtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-  return 0;
-}
-
-TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise) {
-  passes(free_and_synchronise_when_relaxed);
 }
 
 // ---- User objects -------------------------------------------------------------------------------
 
 static void count_destruction(void *count) { ++*(atomic_int *)count; }
 
-static int destroy_in_flight(job_rank *self, litmus_args args) {
+LITMUS_TEST(user_objects, last_until_the_last_launch_ends, 1) {
   static atomic_int destructions;
   CUuserObject object = NULL;
   CU_CHECK(UserObjectCreate, &object, &destructions, count_destruction, 2,
@@ -194,10 +162,7 @@ static int destroy_in_flight(job_rank *self, litmus_args args) {
   CU_CHECK(StreamSynchronize, self->stream);
   job_sleep(1);
   CHECK(destructions == 1 && sim_live_resources().user_objects == 0);
-  return 0;
 }
-
-TEST(user_objects, last_until_the_last_launch_ends) { passes(destroy_in_flight); }
 
 // ---- The launch queue ---------------------------------------------------------------------------
 

@@ -5,14 +5,14 @@ ALLSUM_DEVICE void show(const litmus_args &args, uint32_t index, uint32_t value)
   store_weak(&args.mine->seen[index], value);
 }
 
-ALLSUM_DEVICE void linger(uint64_t nanoseconds) {
+ALLSUM_DEVICE void busy_wait(uint64_t nanoseconds) {
   uint32_t polls = 0;
   for (uint64_t start = clock_ns(); clock_ns() - start < nanoseconds;) spin(polls);
 }
 
 // ---- Memory order -------------------------------------------------------------------------------
 
-// Lingers, since the end of a kernel would publish the data too.
+// It keeps running for a while, since the end of a kernel would publish the data too.
 ALLSUM_KERNEL(send_message, litmus_args) {
   store_weak(&args.mine->data[threadIdx.x], 1U);
   if (args.omitted != NO_BARRIER) sync_block();
@@ -22,7 +22,7 @@ ALLSUM_KERNEL(send_message, litmus_args) {
   } else {
     store_release_sys(&args.theirs->flag, 1U);
   }
-  linger(100000);
+  busy_wait(100000);
 }
 
 ALLSUM_KERNEL(read_message, litmus_args) {
@@ -78,7 +78,7 @@ ALLSUM_KERNEL(read_own_stores, litmus_args) {
 
 ALLSUM_KERNEL(produce_late, litmus_args) {
   pdl_trigger();
-  linger(200000);
+  busy_wait(200000);
   store_weak(&args.mine->data[threadIdx.x], 1U);
 }
 
@@ -100,7 +100,7 @@ ALLSUM_KERNEL(wait_ten_minutes, litmus_args) {
   }
 }
 
-ALLSUM_KERNEL(meet_all_blocks, litmus_args) {
+ALLSUM_KERNEL(grid_barrier, litmus_args) {
   uint32_t turn = increment_relaxed_gpu(&args.mine->flag, UINT32_MAX);
   for (uint32_t polls = 0; load_relaxed_sys(&args.mine->flag) < gridDim.x;) spin(polls);
   show(args, blockIdx.x, turn);

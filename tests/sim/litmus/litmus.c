@@ -33,7 +33,7 @@ int outcome(experiment setup) {
   return results[0] ? results[0] : results[1];
 }
 
-bool ever(int result, experiment setup) {
+bool can_give(int result, experiment setup) {
   for (setup.machine.seed = 1; setup.machine.seed <= SEEDS; setup.machine.seed++) {
     int actual = outcome(setup);
     if (actual == result) return true;
@@ -43,14 +43,31 @@ bool ever(int result, experiment setup) {
 }
 
 void check_reported(int result, const char *words, experiment setup) {
-  CHECK(ever(result, setup));
+  CHECK(can_give(result, setup));
   CHECKF(strstr(sim_report(), words), "no \"%s\" in: %s", words, sim_report());
+}
+
+void check_needs(mistake omitted, litmus body) {
+  CHECK(!can_give(WRONG_VALUE, (experiment){body, .ranks = 1}));
+  CHECK(can_give(WRONG_VALUE, (experiment){body, 1, .omitted = omitted}));
 }
 
 CUfunction kernel(const char *name) { return gpu_kernel(litmus_image, name); }
 
 void launch(job_rank *self, const char *name, unsigned threads, litmus_args args) {
   gpu_launch(kernel(name), 1, threads, &args, false, self->stream);
+}
+
+CUevent new_event(void) {
+  CUevent event = NULL;
+  CU_CHECK(EventCreate, &event, 0);
+  return event;
+}
+
+void order_streams(CUstream first, CUstream second) {
+  CUevent event = new_event();
+  CU_CHECK(EventRecord, event, first);
+  CU_CHECK(StreamWaitEvent, second, event, 0);
 }
 
 mailbox read_mailbox(job_rank *self, litmus_args args) {
@@ -62,7 +79,7 @@ mailbox read_mailbox(job_rank *self, litmus_args args) {
 int expect_ones(job_rank *self, litmus_args args, int count) {
   mailbox copy = read_mailbox(self, args);
   for (int i = 0; i < count; i++) {
-    if (copy.seen[i] != 1) return SURPRISE;
+    if (copy.seen[i] != 1) return WRONG_VALUE;
   }
   return 0;
 }

@@ -12,7 +12,7 @@ static int pass_message(job_rank *self, litmus_args args) {
 }
 
 static bool message_can_be_stale(mistake omitted) {
-  return ever(SURPRISE, (experiment){pass_message, 2, .omitted = omitted});
+  return can_give(WRONG_VALUE, (experiment){pass_message, 2, .omitted = omitted});
 }
 
 TEST(order, release_and_acquire_pass_a_message) { CHECK(!message_can_be_stale(NO_MISTAKE)); }
@@ -24,13 +24,10 @@ static int pass_packets(job_rank *self, litmus_args args) {
   return exchange(self, args, "send_packets", "watch_pairs", WORDS / 4);
 }
 
-static int pass_halves(job_rank *self, litmus_args args) {
-  return exchange(self, args, "send_halves", "watch_pairs", WORDS / 4);
-}
+TEST(order, packets_tear) { CHECK(can_give(WRONG_VALUE, (experiment){pass_packets, .ranks = 2})); }
 
-TEST(order, packets_tear) { CHECK(ever(SURPRISE, (experiment){pass_packets, .ranks = 2})); }
-TEST(order, long_words_do_not_tear) {
-  CHECK(!ever(SURPRISE, (experiment){pass_halves, .ranks = 2}));
+LITMUS_TEST(order, long_words_do_not_tear, 2) {
+  CHECK(exchange(self, args, "send_halves", "watch_pairs", WORDS / 4) == 0);
 }
 
 static int pass_two_words(job_rank *self, litmus_args args) {
@@ -45,19 +42,15 @@ static int pass_two_words(job_rank *self, litmus_args args) {
 }
 
 TEST(order, relaxed_stores_overtake) {
-  CHECK(ever(SURPRISE, (experiment){pass_two_words, .ranks = 2}));
+  CHECK(can_give(WRONG_VALUE, (experiment){pass_two_words, .ranks = 2}));
 }
 
-static int read_own_stores(job_rank *self, litmus_args args) {
+LITMUS_TEST(order, a_thread_sees_its_own_stores, 1) {
   launch(self, "read_own_stores", WORDS, args);
-  return expect_ones(self, args, WORDS);
+  CHECK(expect_ones(self, args, WORDS) == 0);
 }
 
-TEST(order, a_thread_sees_its_own_stores) {
-  CHECK(!ever(SURPRISE, (experiment){read_own_stores, .ranks = 1}));
-}
-
-static int send_then_meet(job_rank *self, litmus_args args) {
+static int send_then_barrier(job_rank *self, litmus_args args) {
   launch(self, "send_packets", WORDS / 4, args);
   CU_CHECK(StreamSynchronize, self->stream);
   job_barrier(self);
@@ -68,11 +61,11 @@ static int send_then_meet(job_rank *self, litmus_args args) {
 }
 
 TEST(order, a_complete_kernel_has_committed_its_stores) {
-  CHECK(!ever(SURPRISE, (experiment){send_then_meet, .ranks = 2}));
+  CHECK(!can_give(WRONG_VALUE, (experiment){send_then_barrier, .ranks = 2}));
 }
 
 TEST(order, a_broken_link_loses_writes) {
-  CHECK(outcome((experiment){send_then_meet, 2, .machine.lost_writes = {0, 1}}) == SURPRISE);
+  CHECK(outcome((experiment){send_then_barrier, 2, .machine.lost_writes = {0, 1}}) == WRONG_VALUE);
 }
 
 static int overlap(job_rank *self, litmus_args args, bool pdl) {
@@ -85,14 +78,14 @@ static int overlap(job_rank *self, litmus_args args, bool pdl) {
 static int with_pdl(job_rank *self, litmus_args args) { return overlap(self, args, true); }
 static int without_pdl(job_rank *self, litmus_args args) { return overlap(self, args, false); }
 
-TEST(pdl, the_wait_orders) { CHECK(!ever(SURPRISE, (experiment){with_pdl, .ranks = 1})); }
+TEST(pdl, the_wait_orders) { CHECK(!can_give(WRONG_VALUE, (experiment){with_pdl, .ranks = 1})); }
 
 TEST(pdl, a_load_before_the_wait_is_stale) {
-  CHECK(outcome((experiment){with_pdl, 1, .omitted = NO_WAIT}) == SURPRISE);
+  CHECK(outcome((experiment){with_pdl, 1, .omitted = NO_WAIT}) == WRONG_VALUE);
 }
 
 TEST(pdl, a_plain_launch_needs_no_wait) {
-  CHECK(!ever(SURPRISE, (experiment){without_pdl, 1, .omitted = NO_WAIT}));
+  CHECK(!can_give(WRONG_VALUE, (experiment){without_pdl, 1, .omitted = NO_WAIT}));
 }
 
 TEST(pdl, sm_80_has_none) {

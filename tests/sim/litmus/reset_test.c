@@ -8,10 +8,9 @@ static unsigned long long buffer_id(const void *buffer) {
   return result == CUDA_SUCCESS ? id : 0;
 }
 
-static int reset_and_allocate(job_rank *self, litmus_args args) {
+LITMUS_TEST(reset, frees_all_but_the_context_and_reuses_addresses, 1) {
   static char page[4096];
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, 0);
+  new_event();
   CU_CHECK(MemHostRegister, page, sizeof page, 0);
   unsigned long long id = buffer_id(args.mine);
   CU_CHECK(DevicePrimaryCtxReset, self->device);
@@ -21,29 +20,20 @@ static int reset_and_allocate(job_rank *self, litmus_args args) {
   CHECK(gpu_alloc(sizeof(mailbox)) == args.mine && buffer_id(args.mine) > id);
   self->stream = gpu_new_stream();
   launch(self, "read_own_stores", WORDS, args);
-  return expect_ones(self, args, WORDS);
+  CHECK(expect_ones(self, args, WORDS) == 0);
 }
 
-TEST(reset, frees_all_but_the_context_and_reuses_addresses) {
-  CHECK(outcome((experiment){reset_and_allocate, .ranks = 1}) == 0);
-}
-
-static int reset_under_a_peer(job_rank *self, litmus_args args) {
+LITMUS_TEST(reset, leaves_a_peer_its_mapping, 2) {
   if (self->rank == 0) {
     CU_CHECK(DevicePrimaryCtxReset, self->device);
     CHECK(sim_live_resources().imports == 0 && !buffer_id(args.mine) && !buffer_id(args.theirs));
   }
   job_barrier(self);
-  if (self->rank == 0) return 0;
+  if (self->rank == 0) return;
   launch(self, "peek", 1, args);
   CHECK(read_mailbox(self, args).seen[0] == 0);
   CU_CHECK(IpcCloseMemHandle, (CUdeviceptr)args.theirs);
   gpu_free(args.mine);
-  return 0;
-}
-
-TEST(reset, leaves_a_peer_its_mapping) {
-  CHECK(outcome((experiment){reset_under_a_peer, .ranks = 2}) == 0);
 }
 
 static int use_old_stream(job_rank *self, litmus_args args) {

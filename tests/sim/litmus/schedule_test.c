@@ -29,7 +29,7 @@ static void *raise_flag_late(void *unused) {
   return unused;
 }
 
-static int wait_for_host(job_rank *self, litmus_args args) {
+LITMUS_TEST(schedule, a_host_store_ends_a_long_wait_promptly, 1) {
   CU_CHECK(MemHostRegister, &on_host, sizeof on_host, 0);
   args.theirs = &on_host;
   launch(self, "wait_ten_minutes", 1, args);
@@ -39,11 +39,7 @@ static int wait_for_host(job_rank *self, litmus_args args) {
   CU_CHECK(StreamSynchronize, self->stream);
   CHECK(pthread_join(thread, NULL) == 0);
   double waited = job_seconds() - start;
-  return waited > 100 && waited < 100.01 ? 0 : SURPRISE;
-}
-
-TEST(schedule, a_host_store_ends_a_long_wait_promptly) {
-  CHECK(!ever(SURPRISE, (experiment){wait_for_host, .ranks = 1}));
+  CHECK(waited > 100 && waited < 100.01);
 }
 
 static int wait_for_nobody(job_rank *self, litmus_args args) {
@@ -60,27 +56,25 @@ TEST(schedule, a_deadlock_says_who_waits_for_what) {
   CHECK(strstr(sim_report(), "thread (1, 0) and 62 more: waits for barrier 0"));
 }
 
-static int split_at_barriers(job_rank *self, litmus_args args) {
+REPORT_TEST(schedule, a_deadlock_with_no_poll_needs_no_deadline, 1, JOB_KILLED, "nothing can run") {
   launch(self, "split_at_barriers", WORDS, args);
   return expect_ones(self, args, 0);
 }
 
-TEST(schedule, a_deadlock_with_no_poll_needs_no_deadline) {
-  check_reported(JOB_KILLED, "nothing can run", (experiment){split_at_barriers, .ranks = 1});
-}
-
-static int meet_all_blocks(job_rank *self, litmus_args args) {
-  gpu_launch(kernel("meet_all_blocks"), WORDS, 1, &args, false, self->stream);
+static int grid_barrier(job_rank *self, litmus_args args) {
+  gpu_launch(kernel("grid_barrier"), WORDS, 1, &args, false, self->stream);
   return expect_ones(self, args, 0);
 }
 
 TEST(schedule, blocks_beyond_the_limit_do_not_start) {
-  CHECK(outcome((experiment){meet_all_blocks, 1, .machine.resident_blocks = WORDS}) == 0);
+  CHECK(outcome((experiment){grid_barrier, 1, .machine.resident_blocks = WORDS}) == 0);
   check_reported(JOB_KILLED, "has started 63 of 64 blocks",
-                 (experiment){meet_all_blocks, 1, .machine.resident_blocks = WORDS - 1});
+                 (experiment){grid_barrier, 1, .machine.resident_blocks = WORDS - 1});
   check_reported(JOB_KILLED, "has started 32 of 64 blocks",
-                 (experiment){meet_all_blocks, 1, .machine.sms = 1});
+                 (experiment){grid_barrier, 1, .machine.sms = 1});
 }
+
+enum { SURVIVED = 3 };  // unlike 0, it is not hidden by the other rank's JOB_KILLED
 
 static int die_on_the_gpu(job_rank *self, litmus_args args) {
   if (self->rank == 1) {
@@ -92,12 +86,12 @@ static int die_on_the_gpu(job_rank *self, litmus_args args) {
   launch(self, "count", 1, args);
   CHECK(expect_ones(self, args, 1) == 0);
   gpu_free(args.mine);
-  return SURPRISE;
+  return SURVIVED;
 }
 
 TEST(schedule, a_dead_process_gives_up_its_sms_and_imports) {
   sim_machine one_block = {.gpus = 1, .resident_blocks = 1};
-  CHECK(outcome((experiment){die_on_the_gpu, 2, .machine = one_block}) == SURPRISE);
+  CHECK(outcome((experiment){die_on_the_gpu, 2, .machine = one_block}) == SURVIVED);
 }
 
 static int count_slowly(job_rank *self, litmus_args args) {
@@ -116,7 +110,7 @@ TEST(schedule, only_the_stalled_rank_is_slow) {
 
 // Returns a digest of the time and of the order in which the blocks arrived.
 static int leave_fingerprint(job_rank *self, litmus_args args) {
-  meet_all_blocks(self, args);
+  grid_barrier(self, args);
   mailbox turns = read_mailbox(self, args);
   uint32_t digest = (uint32_t)(job_max(self, job_seconds()) * 1e9);
   for (int i = 0; i < WORDS; i++) digest = digest * 31 + turns.seen[i];

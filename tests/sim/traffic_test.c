@@ -1,7 +1,43 @@
-// The bytes that compression and sharding save, on the simulator's counted links.
+// The bytes that cross the links, which only the simulator can count.
 #include <math.h>
 
-#include "tests/sim/machine.h"
+#include "sim/sim.h"
+#include "tests/harness/harness.h"
+
+// Afterwards sim_link_traffic gives the bytes of this call alone.
+static void call_and_count_traffic(job_rank *self, trial *t) {
+  job_barrier(self);
+  if (self->rank == 0) sim_reset_traffic();
+  job_barrier(self);
+  check_call(t, self->stream);
+  job_barrier(self);
+}
+
+// What leaves a GPU: its stores to peers, and their loads from it.
+static double bytes_sent(const job_rank *self) {
+  uint64_t bytes = 0;
+  for (int peer = 0; peer < self->size; peer++) {
+    if (peer == self->rank) continue;
+    bytes += sim_link_traffic(self->rank, peer).written + sim_link_traffic(peer, self->rank).read;
+  }
+  return (double)bytes;
+}
+
+COMM_TESTS(links, carry_only_the_payload, 2, 3, 8) {
+  static const trial_spec specs[] = {
+      {.dtype = ALLSUM_BFLOAT16, .tokens = 32, .hidden = 4096},
+      {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 46, .hidden = 2880}};
+  for (int i = 0; i < 2 * METHODS; i++) {
+    trial *t = trial_new(comm, self->stream, with_method(specs[i % 2], i / 2));
+    call_and_count_traffic(self, t);
+    double message = (double)(t->spec.tokens * t->spec.hidden * 2);
+    double share = t->spec.algorithm == ALLSUM_ONE_SHOT ? 1 : 2.0 / self->size;
+    double least = message * share * (self->size - 1);
+    CHECKF(fabs(bytes_sent(self) / least - 1) <= 0.03, "%s: rank %d sent %.0f bytes, not %.0f",
+           trial_describe(&t->spec), self->rank, bytes_sent(self), least);
+    trial_free(t);
+  }
+}
 
 // Over all links, in both directions.
 static double bytes_moved(job_rank *self, allsum_comm *comm, trial_spec spec) {
