@@ -52,4 +52,5 @@ for file in $files; do
     copy_binary "$library" "$bundle/lib/$soname"
   done < <(libraries_of "$file")
 done
+[[ ! -e $bundle/allsum_bench ]] || install bench/report.py "$bundle"
 du -sh "$bundle"

@@ -6,8 +6,8 @@
 
 #include "support/launcher/ranks.h"
 
-// Older releases refuse to put several ranks on one GPU. The rig passes them off as separate hosts,
-// which gives right results at the speed of a loopback socket.
+// Older releases refuse to put several ranks on one GPU. They are then passed off as separate
+// hosts, which gives right results at the speed of a loopback socket.
 #define NCCL_SHARES_GPUS_FROM NCCL_VERSION(2, 32, 0)
 
 #define NCCL_CALLS(X)     \

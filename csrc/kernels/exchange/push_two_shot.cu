@@ -71,7 +71,7 @@ ALLSUM_DEVICE void reduce_owned(const Args &args, Launch &launch, const PushAddr
     }
   } else {
     // A tile is no deeper than there are ranks, so it has one owned packet at most. That is picked
-    // by a mask, as an index would move the batch out of registers.
+    // by a mask, as an index would move the fragment out of registers.
     Packet mine = fragment[0];
     FOR_EACH(p, K::kDepth)
     FOR_EACH(i, 4) mine.word[i] = has_bit(owned, p) ? fragment[p].word[i] : mine.word[i];
