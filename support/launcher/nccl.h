@@ -1,4 +1,4 @@
-// NCCL for tests and benchmarks. It is loaded at run time, so one binary serves any version.
+// NCCL as oracle and rival. It is loaded at run time, so one binary serves any version.
 #ifndef ALLSUM_SUPPORT_LAUNCHER_NCCL_H
 #define ALLSUM_SUPPORT_LAUNCHER_NCCL_H
 
@@ -6,7 +6,7 @@
 
 #include "support/launcher/ranks.h"
 
-// Older releases refuse to put several ranks on one GPU. The launcher passes them off as separate
+// Older releases refuse to put several ranks on one GPU. They are then passed off as separate
 // hosts, which gives right results at the speed of a loopback socket.
 #define NCCL_SHARES_GPUS_FROM NCCL_VERSION(2, 32, 0)
 
