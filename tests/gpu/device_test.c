@@ -103,7 +103,8 @@ RANK_TEST(device, ranks_with_unequal_shares_of_sms_are_exact, 2) {
   CU_CHECK(CtxSetCurrent, context);
   self->stream = gpu_new_stream();
   allsum_comm *comm = test_comm(self);
-  allsum_info info = info_of(comm);
+  allsum_info info = ALLSUM_INFO_INIT;
+  CHECK_OK(allsum_comm_info(comm, &info));
   CHECKF(info.max_blocks <= 8, "%d blocks", info.max_blocks);
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 4096, .hidden = 8192};
   check_trial(self, comm, spec);

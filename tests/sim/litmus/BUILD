@@ -19,6 +19,7 @@ sim_image(
 cc_test(
     name = "litmus_test",
     size = "small",
+    timeout = "moderate",  # AddressSanitizer makes each of its thousand runs slow
     srcs = glob(["*.c"]) + ["litmus.h"],
     tags = [
         "sanitize",

@@ -1,6 +1,6 @@
 #include "tests/sim/litmus/litmus.h"
 
-LITMUS_TEST(blocks, shuffles_and_votes, 1) {
+LITMUS_TEST(blocks, shuffles_and_votes, .ranks = 1) {
   launch(self, "shuffle_and_vote", WORDS, args);
   CHECK(expect_ones(self, args, WORDS) == 0);
 }

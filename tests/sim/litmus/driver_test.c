@@ -49,7 +49,7 @@ static int replay(job_rank *self, litmus_args args) {
 
 TEST(graphs, run_when_launched) { CHECK(outcome((experiment){replay, .ranks = 1}) == 0); }
 
-LITMUS_TEST(graphs, an_allocation_invalidates_a_capture, 1) {
+LITMUS_TEST(graphs, an_allocation_invalidates_a_capture, .ranks = 1, .seeds = 1) {
   CUdeviceptr buffer = 0;
   CUgraph graph = NULL;
   gpu_begin_capture(self->stream);
@@ -57,7 +57,7 @@ LITMUS_TEST(graphs, an_allocation_invalidates_a_capture, 1) {
   CHECK(gpu_cu.StreamEndCapture(self->stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
-LITMUS_TEST(controls, calls_fail_and_wait, 1) {
+LITMUS_TEST(controls, calls_fail_and_wait, .ranks = 1, .seeds = 1) {
   CUdeviceptr buffer = 0;
   int calls = sim_driver_calls();
   int allocations = sim_live_resources().allocations;

@@ -29,7 +29,7 @@ static CUresult end_capture(CUstream stream) {
 // ---- Edges --------------------------------------------------------------------------------------
 
 // The reader is captured first, and ends only if the sender runs beside it.
-LITMUS_TEST(graphs, branches_run_at_once, 1) {
+LITMUS_TEST(graphs, branches_run_at_once, .ranks = 1) {
   CUstream branch = gpu_new_stream();
   CUfunction send = kernel("send_message");
   gpu_begin_capture(self->stream);
@@ -75,7 +75,7 @@ static int consume_over_pdl_edge(job_rank *self, litmus_args args) {
 
 TEST(graphs, keep_pdl_edges) { check_needs(NO_WAIT, consume_over_pdl_edge); }
 
-LITMUS_TEST(graphs, refuse_bad_edits, 1) {
+LITMUS_TEST(graphs, refuse_bad_edits, .ranks = 1) {
   CUgraphNode record = NULL;
   CUdeviceptr scratch = 0;
   gpu_begin_capture(self->stream);
@@ -123,7 +123,7 @@ TEST(graphs, event_nodes_bind_at_launch) { check_needs(NO_WAIT, consume_in_anoth
 
 // ---- Capture ------------------------------------------------------------------------------------
 
-LITMUS_TEST(capture, fails_with_an_unjoined_branch, 1) {
+LITMUS_TEST(capture, fails_with_an_unjoined_branch, .ranks = 1) {
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
   order_streams(self->stream, branch);
@@ -131,7 +131,7 @@ LITMUS_TEST(capture, fails_with_an_unjoined_branch, 1) {
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
 }
 
-LITMUS_TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise, 1) {
+LITMUS_TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise, .ranks = 1) {
   CU_CHECK(StreamBeginCapture, self->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   gpu_free(args.mine);
   CHECK(end_capture(self->stream) == CUDA_SUCCESS);
@@ -144,7 +144,7 @@ LITMUS_TEST(capture, a_relaxed_one_allows_a_free_but_no_synchronise, 1) {
 
 static void count_destruction(void *count) { ++*(atomic_int *)count; }
 
-LITMUS_TEST(user_objects, last_until_the_last_launch_ends, 1) {
+LITMUS_TEST(user_objects, last_until_the_last_launch_ends, .ranks = 1) {
   static atomic_int destructions;
   CUuserObject object = NULL;
   CU_CHECK(UserObjectCreate, &object, &destructions, count_destruction, 2,

@@ -34,7 +34,8 @@ int outcome(experiment setup) {
 }
 
 bool can_give(int result, experiment setup) {
-  for (setup.machine.seed = 1; setup.machine.seed <= SEEDS; setup.machine.seed++) {
+  if (!setup.seeds) setup.seeds = SEEDS;
+  for (setup.machine.seed = 1; setup.machine.seed <= setup.seeds; setup.machine.seed++) {
     int actual = outcome(setup);
     if (actual == result) return true;
     CHECKF(actual == 0, "seed %d gave %d", (int)setup.machine.seed, actual);

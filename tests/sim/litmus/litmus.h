@@ -19,12 +19,13 @@ typedef struct {
   int ranks;  // 1 or 2
   mistake omitted;
   sim_machine machine;
+  uint64_t seeds;  // how many can_give tries; 0 for some dozens
 } experiment;
 
 // The first result that is not 0, if any rank has one.
 int outcome(experiment setup);
 
-// Whether any of some dozens of seeds gives `result`. The others must give 0.
+// Whether any seed gives `result`. The others must give 0.
 bool can_give(int result, experiment setup);
 
 // The same, for a result that comes with a report that holds `words`.
@@ -33,17 +34,17 @@ void check_reported(int result, const char *words, experiment setup);
 // On one rank, it must never give a wrong value, but must sometimes once `omitted` is left out.
 void check_needs(mistake omitted, litmus body);
 
-// A test whose body must pass its checks under every seed.
-#define LITMUS_TEST(suite, name, size)                                                   \
-  static void suite##_##name##_rank(job_rank *self, litmus_args args);                   \
-  static int suite##_##name##_litmus(job_rank *self, litmus_args args) {                 \
-    suite##_##name##_rank(self, args);                                                   \
-    return 0;                                                                            \
-  }                                                                                      \
-  TEST(suite, name) {                                                                    \
-    CHECK(!can_give(WRONG_VALUE, (experiment){suite##_##name##_litmus, .ranks = size})); \
-  }                                                                                      \
-  static void suite##_##name##_rank(__attribute__((unused)) job_rank *self,              \
+// A test whose body must pass its checks under every seed. It takes fields of an experiment.
+#define LITMUS_TEST(suite, name, ...)                                                  \
+  static void suite##_##name##_rank(job_rank *self, litmus_args args);                 \
+  static int suite##_##name##_litmus(job_rank *self, litmus_args args) {               \
+    suite##_##name##_rank(self, args);                                                 \
+    return 0;                                                                          \
+  }                                                                                    \
+  TEST(suite, name) {                                                                  \
+    CHECK(!can_give(WRONG_VALUE, (experiment){suite##_##name##_litmus, __VA_ARGS__})); \
+  }                                                                                    \
+  static void suite##_##name##_rank(__attribute__((unused)) job_rank *self,            \
                                     __attribute__((unused)) litmus_args args)
 
 // A test whose body must, under some seed, end in `result` with a report that holds `words`.

@@ -53,7 +53,7 @@ TEST(memory, fresh_is_poisoned) {
   CHECK(outcome((experiment){peek_at_fresh, .ranks = 1}) == WRONG_VALUE);
 }
 
-LITMUS_TEST(memory, fills_are_exact, 1) {
+LITMUS_TEST(memory, fills_are_exact, .ranks = 1, .seeds = 1) {
   enum { BYTES = 20000, FIRST = 100, END = 15000 };
   unsigned char copy[BYTES];
   unsigned char *buffer = gpu_alloc(BYTES);
@@ -63,7 +63,7 @@ LITMUS_TEST(memory, fills_are_exact, 1) {
   for (int i = 0; i < BYTES; i++) CHECKF(copy[i] == (i < FIRST || i >= END), "byte %d", i);
 }
 
-LITMUS_TEST(memory, a_process_cannot_open_its_own_handle, 1) {
+LITMUS_TEST(memory, a_process_cannot_open_its_own_handle, .ranks = 1, .seeds = 1) {
   CUipcMemHandle handle;
   CUdeviceptr opened = 0;
   CU_CHECK(IpcGetMemHandle, &handle, (CUdeviceptr)args.mine);

@@ -26,7 +26,7 @@ static int pass_packets(job_rank *self, litmus_args args) {
 
 TEST(order, packets_tear) { CHECK(can_give(WRONG_VALUE, (experiment){pass_packets, .ranks = 2})); }
 
-LITMUS_TEST(order, long_words_do_not_tear, 2) {
+LITMUS_TEST(order, long_words_do_not_tear, .ranks = 2) {
   CHECK(exchange(self, args, "send_halves", "watch_pairs", WORDS / 4) == 0);
 }
 
@@ -45,7 +45,7 @@ TEST(order, relaxed_stores_overtake) {
   CHECK(can_give(WRONG_VALUE, (experiment){pass_two_words, .ranks = 2}));
 }
 
-LITMUS_TEST(order, a_thread_sees_its_own_stores, 1) {
+LITMUS_TEST(order, a_thread_sees_its_own_stores, .ranks = 1) {
   launch(self, "read_own_stores", WORDS, args);
   CHECK(expect_ones(self, args, WORDS) == 0);
 }

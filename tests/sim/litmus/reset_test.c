@@ -8,7 +8,7 @@ static unsigned long long buffer_id(const void *buffer) {
   return result == CUDA_SUCCESS ? id : 0;
 }
 
-LITMUS_TEST(reset, frees_all_but_the_context_and_reuses_addresses, 1) {
+LITMUS_TEST(reset, frees_all_but_the_context_and_reuses_addresses, .ranks = 1, .seeds = 1) {
   static char page[4096];
   new_event();
   CU_CHECK(MemHostRegister, page, sizeof page, 0);
@@ -23,7 +23,7 @@ LITMUS_TEST(reset, frees_all_but_the_context_and_reuses_addresses, 1) {
   CHECK(expect_ones(self, args, WORDS) == 0);
 }
 
-LITMUS_TEST(reset, leaves_a_peer_its_mapping, 2) {
+LITMUS_TEST(reset, leaves_a_peer_its_mapping, .ranks = 2, .seeds = 1) {
   if (self->rank == 0) {
     CU_CHECK(DevicePrimaryCtxReset, self->device);
     CHECK(sim_live_resources().imports == 0 && !buffer_id(args.mine) && !buffer_id(args.theirs));

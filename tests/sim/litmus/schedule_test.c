@@ -29,7 +29,7 @@ static void *raise_flag_late(void *unused) {
   return unused;
 }
 
-LITMUS_TEST(schedule, a_host_store_ends_a_long_wait_promptly, 1) {
+LITMUS_TEST(schedule, a_host_store_ends_a_long_wait_promptly, .ranks = 1) {
   CU_CHECK(MemHostRegister, &on_host, sizeof on_host, 0);
   args.theirs = &on_host;
   launch(self, "wait_ten_minutes", 1, args);
