@@ -43,7 +43,7 @@ void sim_nodes_clear(sim_nodes *set) {
 
 CUgraphNode sim_add_node(CUgraph graph, sim_op *op, const CUgraphNode *after, size_t count) {
   CUgraphNode node = sim_new(sizeof *node);
-  *node = (struct CUgraphNode_st){.graph = graph, .index = graph->nodes.count, .op = op};
+  *node = (struct CUgraphNode_st){.index = graph->nodes.count, .op = op};
   sim_nodes_add(&graph->nodes, node);
   for (size_t i = 0; i < count; i++) {
     bool is_pdl = op->pdl && after[i]->op->kind == SIM_OP_KERNEL;
@@ -61,7 +61,7 @@ void sim_copy_graph(CUgraph to, const struct CUgraph_st *from) {
     CUgraphNode original = from->nodes.at[i];
     const sim_op *op = original->op;
     CUgraphNode copy = sim_add_node(to, sim_new_op(op, op->payload, op->payload_bytes), NULL, 0);
-    copy->viewer = original->viewer;
+    copy->view = original->view;
     copy->event = original->event;
   }
   for (size_t i = 0; i < from->nodes.count; i++) {

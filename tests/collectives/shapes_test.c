@@ -38,14 +38,13 @@ COMM_TEST(shapes, zero_copy_stages_what_it_cannot_read_in_place, 2) {
                      .mode = ZERO_COPY_BOTH,
                      .tokens = 3,
                      .hidden = 1024};
-  allsum_info info = ALLSUM_INFO_INIT;
   check_trial(self, comm, spec);
   spec.misalignment = 1;
   check_trial(self, comm, spec);
   spec.misalignment = 0;
   spec.padding = 8;
   check_trial(self, comm, spec);
-  CHECK_OK(allsum_comm_info(comm, &info));
+  allsum_info info = info_of(comm);
   CHECK(info.two_shot.zero_copy == 1 && info.two_shot.pull == 2);
 }
 
@@ -57,10 +56,8 @@ COMM_TEST(shapes, outputs_may_be_inputs, 3) {
   for (; spec.aliasing < ALIASINGS; spec.aliasing++) check_every_method(self, comm, spec);
 }
 
-RANK_TEST(shapes, messages_beyond_the_workspace_go_in_chunks, 3) {
-  allsum_config config = test_config();
-  config.workspace_bytes = 256 << 10;
-  allsum_comm *comm = job_new_comm(self, &config);
+COMM_TEST_WITH(shapes, messages_beyond_the_workspace_go_in_chunks, 3,
+               .workspace_bytes = 256 << 10) {
   trial_spec spec = {.dtype = ALLSUM_BFLOAT16, .tokens = scaled(1000, 61), .hidden = 1000};
   for (int variation = 0; variation < 4; variation++) {
     spec.fusion = variation % 2 ? LLAMA : PLAIN;
@@ -78,7 +75,6 @@ RANK_TEST(shapes, messages_beyond_the_workspace_go_in_chunks, 3) {
       trial_free(t);
     }
   }
-  CHECK_OK(allsum_comm_destroy(comm));
 }
 
 RANK_TEST(shapes, the_widest_row_works_with_and_without_clusters, 2) {
@@ -96,9 +92,8 @@ RANK_TEST(shapes, the_widest_row_works_with_and_without_clusters, 2) {
 }
 
 RANK_TEST(shapes, unequal_limits_give_the_lowest, 2) {
-  allsum_config config = test_config();
-  config.max_blocks = (int)scaled(8, 2) << self->rank;
-  allsum_comm *comm = job_new_comm(self, &config);
+  allsum_comm *comm =
+      test_comm_with(self, (test_settings){.max_blocks = (int)scaled(8, 2) << self->rank});
   trial_spec spec = {
       .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = scaled(4096, 6), .hidden = 8192};
   for (int method = 0; method < 4; method++) {
@@ -127,7 +122,7 @@ static void call_on_pool_memory(trial *t, CUstream stream) {
   CUdeviceptr copy = 0;
   CU_CHECK(MemAllocAsync, &copy, t->bytes, stream);
   CU_CHECK(MemcpyDtoDAsync, copy, (CUdeviceptr)t->device, t->bytes, stream);
-  trial_aim(t, (char *)copy);
+  trial_retarget(t, (char *)copy);
   CHECK_OK(trial_call(t, stream));
   CU_CHECK(MemcpyDtoDAsync, (CUdeviceptr)t->device, copy, t->bytes, stream);
   CU_CHECK(MemFreeAsync, copy, stream);

@@ -6,25 +6,6 @@
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 6, .hidden = 256};
 
-// Makes the trial's call with one change.
-#define CHECK_REFUSED(change, words)                                                           \
-  do {                                                                                         \
-    trial c = *t;                                                                              \
-    if (c.args.moe) c.args.moe = &c.moe;                                                       \
-    if (c.norm.quant) c.norm.quant = &c.quant;                                                 \
-    change;                                                                                    \
-    check_error(trial_call(&c, self->stream), ALLSUM_ERROR_ARGUMENT, words, #change, __FILE__, \
-                __LINE__);                                                                     \
-  } while (0)
-
-static void check_untouched_and_usable(job_rank *self, trial *t) {
-  trial_fetch(t, self->stream);
-  CHECK(memcmp(t->after, t->before, t->bytes) == 0);
-  CHECK_OK(trial_call(t, self->stream));
-  check_result(t, self->stream);
-  trial_free(t);
-}
-
 static trial *quantised(job_rank *self, allsum_comm *comm, trial_quant quant) {
   trial_spec spec = usual;
   spec.quant = quant;

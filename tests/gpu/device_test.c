@@ -55,7 +55,7 @@ COMM_TEST(device, virtual_memory_works, 2) {
   for (int method = 0; method < 6; method++) {
     trial *t = trial_new(comm, self->stream, with_method(spec, method));
     char *own = t->device;
-    trial_aim(t, t->device = (char *)address);
+    trial_retarget(t, t->device = (char *)address);
     trial_reseed(t, (uint64_t)method, self->stream);
     CHECK_OK(trial_call(t, self->stream));
     check_result(t, self->stream);

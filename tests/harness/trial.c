@@ -1,10 +1,10 @@
-// A trial's life: making it, calling it and fetching the result.
+// Making a trial, calling it and fetching the result.
 #include <stdlib.h>
 
-#include "tests/harness/trial_parts.h"
+#include "tests/harness/trial_internal.h"
 
-void *trial_allocate(size_t bytes) {
-  void *memory = malloc(bytes);
+void *test_malloc(size_t bytes) {
+  void *memory = malloc(bytes ? bytes : 1);
   if (!memory) abort();
   return memory;
 }
@@ -20,16 +20,16 @@ void trial_reseed(trial *t, uint64_t seed, CUstream stream) {
 trial *trial_new(allsum_comm *comm, CUstream stream, trial_spec spec) {
   allsum_info info = ALLSUM_INFO_INIT;
   ALLSUM_CHECK(allsum_comm_info(comm, &info));
-  trial *t = trial_allocate(sizeof *t);
+  trial *t = test_malloc(sizeof *t);
   *t = (trial){.spec = spec, .comm = comm, .rank = info.rank, .size = info.size};
   trial_lay_out(t);
-  t->before = trial_allocate(3 * t->bytes);
+  t->before = test_malloc(3 * t->bytes);
   t->expected = t->before + t->bytes;
   t->after = t->expected + t->bytes;
   void *device = NULL;
   if (is_shared(t)) ALLSUM_CHECK(allsum_mem_alloc(comm, t->bytes, &device));
   t->device = device ? device : gpu_alloc(t->bytes);
-  trial_aim(t, t->device);
+  trial_retarget(t, t->device);
   trial_reseed(t, spec.seed, stream);
   return t;
 }

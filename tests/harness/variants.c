@@ -105,7 +105,7 @@ static void call_variant(const sweep *s) {
     const char *kind = is_by_parts(s->variant) ? c->kind_by_parts : c->kind;
     bool norm = c->spec.fusion != PLAIN;
     if (is_wide(s->variant) && !norm) continue;
-    // On the simulator, one call of each general kernel is all that there is time for.
+    // On the simulator, one call of each fallback kernel is all that there is time for.
     if (is_only_fallback && job_is_simulated() && strcmp(c->kind, "fallback") != 0) continue;
     call(s, c->spec);
     expect(s, norm, c->spec.dtype, is_only_fallback ? "fallback" : kind);
@@ -118,10 +118,9 @@ static void call_variant(const sweep *s) {
 }
 
 void call_every_variant(job_rank *self, variant_observer observe) {
-  allsum_config config = test_config();
-  config.max_blocks = 1;
-  config.workspace_bytes = 8 << 20;
-  sweep s = {self, job_new_comm(self, &config), observe, NULL};
+  sweep s = {self,
+             test_comm_with(self, (test_settings){.max_blocks = 1, .workspace_bytes = 8 << 20}),
+             observe, NULL};
   uint64_t in_use[ALLSUM_EXCHANGES] = {0};
   allsum_find_variants(in_use, self->size);
   if (observe) observe(self, NULL);

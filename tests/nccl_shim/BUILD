@@ -24,10 +24,9 @@ cc_test(
     size = "small",
     srcs = [
         "choice_test.c",
+        "fake_nccl.c",
+        "fake_nccl.h",
         "machine_test.c",
-        "simulated_backend.c",
-        "stand_in.c",
-        "stand_in.h",
     ],
     tags = [
         "sanitize",
@@ -40,7 +39,7 @@ cc_test(
     ],
 )
 
-# The front end comes before NCCL, as under LD_PRELOAD.
+# The NCCL shim comes before NCCL, as under LD_PRELOAD.
 cc_binary(
     name = "gpu_suite",
     srcs = [

@@ -1,4 +1,4 @@
-// What the front end's tests share. They call it as any program calls NCCL, through nccl.h.
+// What the NCCL shim's tests share. They call it as any program calls NCCL, through nccl.h.
 #ifndef ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
 #define ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
 
@@ -11,7 +11,7 @@
 void check_nccl(ncclResult_t got, ncclResult_t wanted, const char *call, const char *file,
                 int line);
 
-// ---- The back end: real_backend.c or simulated_backend.c ----------------------------------------
+// ---- The back end: real_backend.c or fake_nccl.c ------------------------------------------------
 
 void backend_before_ranks(void);
 void backend_on_rank(void);
@@ -36,11 +36,11 @@ ncclResult_t final_state(ncclComm_t comm);
 // Polls until the stream has finished. One that takes too long is aborted, and fails the test.
 void finish(ncclComm_t comm, CUstream stream);
 
-// ---- The front end's log ------------------------------------------------------------------------
+// ---- The NCCL shim's log ------------------------------------------------------------------------
 
 // Everything that this rank writes to stderr between the two.
-void start_listening(void);
-const char *stop_listening(void);
+void start_recording_stderr(void);
+const char *stop_recording_stderr(void);
 
 // Destroys the communicator, whose counters must include `words`, such as "all_reduce 2/1".
 void destroy_and_expect(ncclComm_t comm, const char *words);
@@ -51,13 +51,14 @@ void destroy_and_expect(ncclComm_t comm, const char *words);
 float *ramp(size_t count, float factor, CUstream stream);
 void check_ramp(const float *tensor, size_t count, float factor, CUstream stream);
 
-// 1 + 2 + ... + size.
-float sum_of_factors(int size);
+// An all-reduce of SMALL elements, in place.
+enum { SMALL = 700 };
+ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream);
 
 // An all-reduce in place on the rank's stream, whose result is checked.
 void check_sum(ncclComm_t comm, size_t count, CUstream stream);
 
-// The same for a call that NCCL is to serve. The stand-in computes nothing, so there the tensor
+// The same for a call that NCCL is to serve. The fake computes nothing, so there the tensor
 // must be untouched.
 void check_forwarded_sum(ncclComm_t comm, size_t count, CUstream stream);
 

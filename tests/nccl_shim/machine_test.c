@@ -3,17 +3,11 @@
 #include <stdlib.h>
 
 #include "sim/sim.h"
+#include "tests/nccl_shim/fake_nccl.h"
 #include "tests/nccl_shim/fixture.h"
-#include "tests/nccl_shim/stand_in.h"
-
-enum { SMALL = 700 };
-
-static ncclResult_t enqueue_sum(ncclComm_t comm, float *tensor, CUstream stream) {
-  return ncclAllReduce(tensor, tensor, SMALL, ncclFloat32, ncclSum, comm, stream);
-}
 
 // As the tensor-parallel groups of a job on several machines are.
-NCCL_TEST(machine, the_children_of_a_parent_that_is_not_served_are, 5) {
+NCCL_TEST(machine, children_are_served_though_their_parent_is_not, 5) {
   ncclUniqueId id = shared_id(self);
   ncclComm_t parent = NULL;
   ncclComm_t child = NULL;
@@ -107,7 +101,7 @@ NCCL_TEST(machine, aborts_in_turn_do_not_wait_for_each_other, 2) {
   NCCL(ncclCommAbort(second));
   CHECK(job_seconds() < start + 0.5);
   sim_resources after = sim_live_resources();
-  CHECK(after.events == before.events && after.imports == 0 && stand_in.live_comms == 0);
+  CHECK(after.events == before.events && after.imports == 0 && fake_nccl.live_comms == 0);
 }
 
 NCCL_TEST(machine, an_abort_at_shutdown_is_no_error_for_the_peers, 2) {
@@ -133,9 +127,9 @@ NCCL_TEST(machine, revoke_frees_a_call_and_reports_nothing, 2) {
   NCCL(ncclCommDestroy(comm));
 }
 
-NCCL_TEST(machine, nccl_s_own_failure_comes_through, 2) {
+NCCL_TEST(machine, a_failure_of_nccl_comes_through, 2) {
   ncclComm_t comm = connect_ranks(self);
-  stand_in_fail(comm, ncclSystemError);
+  fake_nccl_fail(comm, ncclSystemError);
   CHECK_NCCL(final_state(comm), ncclSystemError);
   NCCL(ncclCommAbort(comm));
 }
@@ -174,7 +168,7 @@ NCCL_TEST(machine, an_init_or_a_split_that_cannot_end_can_be_aborted, 2) {
   if (self->rank == 0) NCCL(ncclCommSplit(comm, 0, 0, &child, NULL));
   job_barrier(self);
   NCCL(ncclCommAbort(comm));
-  CHECK(!child && stand_in.live_comms == 0 && open_shared_files() == 0);
+  CHECK(!child && fake_nccl.live_comms == 0 && open_shared_files() == 0);
 }
 
 NCCL_TEST(machine, a_group_may_simulate_or_end_communicators, 2) {
@@ -199,16 +193,12 @@ static void capture_and_count(job_rank *self, int event_nodes) {
   ncclComm_t comm = connect_ranks(self);
   float *tensor = ramp(SMALL, 1, self->stream);
   CUstream branch = gpu_new_stream();
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, 0);
   gpu_begin_capture(self->stream);
-  CU_CHECK(EventRecord, event, self->stream);
-  CU_CHECK(StreamWaitEvent, branch, event, 0);
+  stream_wait_for(branch, self->stream);
   for (int call = 0; call < 4; call++) {
     NCCL(enqueue_sum(comm, tensor, call < 2 ? self->stream : branch));
   }
-  CU_CHECK(EventRecord, event, branch);
-  CU_CHECK(StreamWaitEvent, self->stream, event, 0);
+  stream_wait_for(self->stream, branch);
   CUgraphExec graph = gpu_end_capture(self->stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CHECK(counts.kernels == 4 && counts.event_waits + counts.event_records == event_nodes);

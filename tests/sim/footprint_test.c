@@ -1,18 +1,11 @@
 // What launches, graphs and communicators take up on a GPU of an H100's size.
-#include "sim/sim.h"
-#include "tests/harness/harness.h"
-#include "tests/harness/probes.h"
+#include "tests/harness/kernels.h"
+#include "tests/sim/machine.h"
 
 enum { SMS = 132, COMMS = 8 };
 
 static const trial_spec usual = {
     .dtype = ALLSUM_BFLOAT16, .fusion = LLAMA, .tokens = 40, .hidden = 256};
-
-static void on_machine(sim_machine machine, int size, rank_body body) {
-  sim_use(&machine);
-  on_ranks(size, body);
-  sim_use(NULL);
-}
 
 static allsum_comm *comm_with_blocks(job_rank *self, int max_blocks) {
   allsum_config config = test_config();
@@ -20,16 +13,8 @@ static allsum_comm *comm_with_blocks(job_rank *self, int max_blocks) {
   return job_new_comm(self, &config);
 }
 
-static int blocks_of(const allsum_comm *comm) {
-  allsum_info info = ALLSUM_INFO_INIT;
-  CHECK_OK(allsum_comm_info(comm, &info));
-  return info.max_blocks;
-}
-
 static sim_graph_counts count_graph_of(const trial *t, int calls, CUstream stream) {
-  gpu_begin_capture(stream);
-  for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, stream));
-  CUgraphExec graph = gpu_end_capture(stream);
+  CUgraphExec graph = capture_calls(t, calls, stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CU_CHECK(GraphExecDestroy, graph);
   return counts;
@@ -46,7 +31,8 @@ static void reserve_in_turn(job_rank *self) {
   allsum_comm *comms[3];
   for (int i = 0; i < 3; i++) {
     comms[i] = comm_with_blocks(self, 0);
-    CHECK(blocks_of(comms[i]) == (i < 2 ? 32 : 28) && is_gated(comms[i], self->stream) == (i == 2));
+    CHECK(info_of(comms[i]).max_blocks == (i < 2 ? 32 : 28) &&
+          is_gated(comms[i], self->stream) == (i == 2));
   }
   for (int method = 0; method < METHODS; method++) {
     check_trial(self, comms[2], with_method(usual, method));
@@ -55,7 +41,7 @@ static void reserve_in_turn(job_rank *self) {
   CHECK(is_gated(comm_with_blocks(self, 0), self->stream));  // rank 1 still has no room
   if (self->rank == 1) CHECK_OK(allsum_comm_destroy(comms[0]));
   CHECK(!is_gated(comm_with_blocks(self, 0), self->stream));
-  CHECK(blocks_of(comm_with_blocks(self, 100)) == 100);
+  CHECK(info_of(comm_with_blocks(self, 100)).max_blocks == 100);
 }
 
 TEST(footprint, two_communicators_wait_in_full_and_later_ones_behind_a_gate) {
@@ -64,7 +50,7 @@ TEST(footprint, two_communicators_wait_in_full_and_later_ones_behind_a_gate) {
 
 // Rank 1 calls only once another kernel of rank 0 has run.
 static void run_kernel_among_waiters(job_rank *self) {
-  CUfunction kernel = gpu_kernel(probe_image, "late_copy");
+  CUfunction kernel = gpu_kernel(test_image, "late_copy");
   trial *trials[COMMS];
   CUstream streams[COMMS];
   trial_spec spec = usual;
@@ -81,7 +67,7 @@ static void run_kernel_among_waiters(job_rank *self) {
   }
   if (self->rank == 0) {
     job_sleep(0.01);
-    gpu_launch(kernel, 1, 32, &(probe_args){0}, false, self->stream);
+    gpu_launch(kernel, 1, 32, &(test_kernel_args){0}, false, self->stream);
     CU_CHECK(StreamSynchronize, self->stream);
     CHECK_OK(allsum_comm_status(trials[0]->comm, NULL));
     job_barrier(self);
@@ -112,14 +98,13 @@ TEST(footprint, code_for_ampere_gets_no_clusters_or_pdl_on_hopper) {
 }
 
 RANK_TEST(footprint, ordering_adds_two_nodes_to_a_graph_and_keeps_its_pdl_edges, 1) {
-  allsum_config config = test_config();
   trial_spec spec = usual;
   spec.pdl = ALLSUM_PDL;
   spec.tokens = 1;
-  for (config.flags = 0; config.flags <= ALLSUM_CALLER_ORDERS_GRAPHS; config.flags++) {
-    trial *t = trial_new(job_new_comm(self, &config), self->stream, spec);
+  for (uint64_t flags = 0; flags <= ALLSUM_CALLER_ORDERS_GRAPHS; flags++) {
+    trial *t = trial_new(test_comm_with(self, (test_settings){.flags = flags}), self->stream, spec);
     sim_graph_counts counts = count_graph_of(t, 5, self->stream);
-    int events = config.flags ? 0 : 1;
+    int events = flags ? 0 : 1;
     CHECK(counts.kernels == 5 && counts.pdl_edges == 4 && counts.plain_edges == 2 * events);
     CHECK(counts.event_waits == events && counts.event_records == events);
     trial_free(t);
@@ -139,9 +124,7 @@ static sim_resources resources_at_rest(job_rank *self) {
 static CUgraphExec outlive_communicator(job_rank *self, int method) {
   trial *t = trial_new(test_comm(self), self->stream, with_method(usual, method));
   CUgraphExec graph = capture_trial(t, self->stream);
-  allsum_comm *comm = t->comm;
-  trial_free(t);
-  CHECK_OK(allsum_comm_destroy(comm));
+  free_trial_and_comm(t);
   return graph;
 }
 

@@ -85,7 +85,7 @@ plant kernels/epilogue/epilogue.cuh 'squares[p] = sum_of_squares' \
 
 # ---- The choice of kernel ------------------------------------------------------------------------
 
-mutant 'always the fallback kernel' kernel_choice.is_the_narrowest_and_reaches_every_kernel
+mutant 'always the fallback kernel' kernel_choice.is_the_most_specialised_and_reaches_every_kernel
 plant call/launch.c 'if (!aligned ||' 'if (ON || !aligned ||'
 
 mutant 'code for sm_80 gets clusters and PDL' footprint.code_for_ampere_gets_no_clusters_or_pdl_on_hopper
@@ -93,7 +93,7 @@ plant comm/kernel_loader.c 'compiled_for < 90' '!ON && compiled_for < 90'
 
 # ---- Matching and order --------------------------------------------------------------------------
 
-mutant 'a refusal leaves no mark' matching.a_skip_on_one_rank_reaches_a_graph_captured_before_it
+mutant 'a refused call is not skipped' matching.a_skip_on_one_rank_reaches_a_graph_captured_before_it
 plant call/collectives.c '(void)allsum_enqueue_skip(' 'if (!ON) (void)allsum_enqueue_skip('
 
 mutant 'the digest holds the number at capture' matching.a_replay_matches_an_eager_call

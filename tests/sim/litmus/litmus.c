@@ -18,39 +18,57 @@ static mailbox *open_other_mailbox(job_rank *self, mailbox *mine) {
 }
 
 static int run_rank(job_rank *self, void *arg) {
-  const experiment *trial = arg;
+  const experiment *setup = arg;
   mailbox *mine = gpu_alloc(sizeof *mine);
   gpu_upload(mine, &(mailbox){0}, sizeof *mine, self->stream);
   mailbox *theirs = self->size == 1 ? mine : open_other_mailbox(self, mine);
-  return trial->body(self, (litmus_args){mine, theirs, trial->omitted});
+  return setup->body(self, (litmus_args){mine, theirs, setup->omitted});
 }
 
-int outcome(experiment trial) {
+int outcome(experiment setup) {
   int results[2] = {0};
-  sim_use(&trial.machine);
-  job_run_ranks(trial.ranks, run_rank, &trial, DEADLINE_S, results);
+  sim_use(&setup.machine);
+  job_run_ranks(setup.ranks, run_rank, &setup, DEADLINE_S, results);
   sim_use(NULL);
   return results[0] ? results[0] : results[1];
 }
 
-bool ever(int result, experiment trial) {
-  for (trial.machine.seed = 1; trial.machine.seed <= SEEDS; trial.machine.seed++) {
-    int actual = outcome(trial);
+bool can_give(int result, experiment setup) {
+  if (!setup.seeds) setup.seeds = SEEDS;
+  for (setup.machine.seed = 1; setup.machine.seed <= setup.seeds; setup.machine.seed++) {
+    int actual = outcome(setup);
     if (actual == result) return true;
-    CHECKF(actual == 0, "seed %d gave %d", (int)trial.machine.seed, actual);
+    CHECKF(actual == 0, "seed %d gave %d", (int)setup.machine.seed, actual);
   }
   return false;
 }
 
-void check_reported(int result, const char *words, experiment trial) {
-  CHECK(ever(result, trial));
+void check_reported(int result, const char *words, experiment setup) {
+  CHECK(can_give(result, setup));
   CHECKF(strstr(sim_report(), words), "no \"%s\" in: %s", words, sim_report());
+}
+
+void check_needs(mistake omitted, litmus body) {
+  CHECK(!can_give(WRONG_VALUE, (experiment){body, .ranks = 1}));
+  CHECK(can_give(WRONG_VALUE, (experiment){body, 1, .omitted = omitted}));
 }
 
 CUfunction kernel(const char *name) { return gpu_kernel(litmus_image, name); }
 
 void launch(job_rank *self, const char *name, unsigned threads, litmus_args args) {
   gpu_launch(kernel(name), 1, threads, &args, false, self->stream);
+}
+
+CUevent new_event(void) {
+  CUevent event = NULL;
+  CU_CHECK(EventCreate, &event, 0);
+  return event;
+}
+
+void order_streams(CUstream first, CUstream second) {
+  CUevent event = new_event();
+  CU_CHECK(EventRecord, event, first);
+  CU_CHECK(StreamWaitEvent, second, event, 0);
 }
 
 mailbox read_mailbox(job_rank *self, litmus_args args) {
@@ -62,7 +80,7 @@ mailbox read_mailbox(job_rank *self, litmus_args args) {
 int expect_ones(job_rank *self, litmus_args args, int count) {
   mailbox copy = read_mailbox(self, args);
   for (int i = 0; i < count; i++) {
-    if (copy.seen[i] != 1) return SURPRISE;
+    if (copy.seen[i] != 1) return WRONG_VALUE;
   }
   return 0;
 }

@@ -1,0 +1,14 @@
+// What the tests that need the simulator share.
+#ifndef ALLSUM_TESTS_SIM_MACHINE_H
+#define ALLSUM_TESTS_SIM_MACHINE_H
+
+#include "sim/sim.h"
+#include "tests/harness/harness.h"
+
+static inline void on_machine(sim_machine machine, int size, rank_body body) {
+  sim_use(&machine);
+  on_ranks(size, body);
+  sim_use(NULL);
+}
+
+#endif  // ALLSUM_TESTS_SIM_MACHINE_H
