@@ -2,8 +2,7 @@
 //
 // A contender that fails prints why and exits; the benchmark then starts new ranks for the next
 // one.
-#ifndef ALLSUM_BENCH_CONTENDER_H
-#define ALLSUM_BENCH_CONTENDER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -83,5 +82,3 @@ typedef struct {
   void (*print_plan)(const bench_call *call);  // may be NULL
   void (*close)(void);                         // may be NULL
 } bench_contender;
-
-#endif  // ALLSUM_BENCH_CONTENDER_H

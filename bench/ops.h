@@ -1,6 +1,5 @@
 // The operations that the benchmark can time.
-#ifndef ALLSUM_BENCH_OPS_H
-#define ALLSUM_BENCH_OPS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -46,5 +45,3 @@ bool bench_can_unfuse(const bench_op *op);
 
 // Whether its largest tensor holds a part for each rank.
 bool bench_has_parts(const bench_op *op);
-
-#endif  // ALLSUM_BENCH_OPS_H

@@ -1,6 +1,5 @@
 // What a kernel can ask of the simulator. primitives.h gives these their device names.
-#ifndef ALLSUM_SIM_DEVICE_H
-#define ALLSUM_SIM_DEVICE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -68,5 +67,3 @@ uint32_t sim_add_bf16x2(uint32_t a, uint32_t b);
 #ifdef __cplusplus
 }
 #endif
-
-#endif  // ALLSUM_SIM_DEVICE_H

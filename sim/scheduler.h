@@ -1,7 +1,6 @@
 // What the driver and the GPUs need from a scheduler, which lets one thread at a time into the
 // simulator and keeps its clock. virtual_time/ and real_time/ each have one.
-#ifndef ALLSUM_SIM_SCHEDULER_H
-#define ALLSUM_SIM_SCHEDULER_H
+#pragma once
 
 #include "sim/world.h"
 
@@ -26,5 +25,3 @@ void sim_wake_gpu_worker(int process);
 // Conditions are tested whenever a thread of the same process calls sim_notify.
 void sim_wait_until(sim_condition holds, const void *arg, const char *call);
 void sim_notify(void);
-
-#endif  // ALLSUM_SIM_SCHEDULER_H

@@ -1,8 +1,7 @@
 // Controls and inspects the CPU simulator. docs/simulator.md says what it models.
 //
 // A run is one call of job_run_processes.
-#ifndef ALLSUM_SIM_SIM_H
-#define ALLSUM_SIM_SIM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -105,5 +104,3 @@ typedef struct {
 
 int sim_kernel_count(void);
 sim_kernel_info sim_kernel_at(int index);
-
-#endif  // ALLSUM_SIM_SIM_H

@@ -1,7 +1,6 @@
 // What the processes of a run share: the machine, the clock and the random number generator.
 // Only one thread is ever in the simulator (scheduler.h), so none of its state has a lock.
-#ifndef ALLSUM_SIM_WORLD_H
-#define ALLSUM_SIM_WORLD_H
+#pragma once
 
 #include <stddef.h>
 
@@ -65,5 +64,3 @@ __attribute__((format(printf, 1, 2))) void sim_log(const char *format, ...);
 
 // Ends the run because this process broke a rule.
 __attribute__((format(printf, 1, 2))) _Noreturn void sim_fault(const char *format, ...);
-
-#endif  // ALLSUM_SIM_WORLD_H

@@ -1,6 +1,5 @@
 // allsum as a contender: the linked build, or another one.
-#ifndef ALLSUM_BENCH_CONTENDERS_ALLSUM_CONTENDER_H
-#define ALLSUM_BENCH_CONTENDERS_ALLSUM_CONTENDER_H
+#pragma once
 
 #include "bench/contender.h"
 
@@ -19,5 +18,3 @@ allsum_norm bench_allsum_norm(const bench_call *call);
 
 const char *bench_algorithm_name(allsum_algorithm algorithm);
 const char *bench_transfer_name(allsum_transfer transfer);
-
-#endif  // ALLSUM_BENCH_CONTENDERS_ALLSUM_CONTENDER_H

@@ -1,7 +1,6 @@
 // The local part of a call, within the rank's SM budget: the norm after a peer that does not fuse
 // it, and all of the `floor` contender.
-#ifndef ALLSUM_BENCH_CONTENDERS_LOCAL_H
-#define ALLSUM_BENCH_CONTENDERS_LOCAL_H
+#pragma once
 
 #include "bench/contenders/world.h"
 
@@ -31,5 +30,3 @@ bool bench_local_run(const bench_call *call, const void *sum, bench_local_kernel
 void bench_evict_cache(void);
 
 CUfunction bench_empty_kernel(void);
-
-#endif  // ALLSUM_BENCH_CONTENDERS_LOCAL_H

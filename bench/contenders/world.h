@@ -1,6 +1,5 @@
 // Makes the bench_world that a contender is given: a rank's SM budget, and shared buffers.
-#ifndef ALLSUM_BENCH_CONTENDERS_WORLD_H
-#define ALLSUM_BENCH_CONTENDERS_WORLD_H
+#pragma once
 
 #include "bench/contender.h"
 #include "support/timing/timing.h"
@@ -12,5 +11,3 @@ bench_world bench_world_of(job_rank *self, int max_blocks, size_t max_bytes);
 void bench_unshare(const bench_world *world);
 
 bool bench_has_pdl(const bench_world *world);
-
-#endif  // ALLSUM_BENCH_CONTENDERS_WORLD_H

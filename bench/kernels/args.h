@@ -1,6 +1,5 @@
 // The arguments of the benchmark's own kernels.
-#ifndef ALLSUM_BENCH_KERNELS_ARGS_H
-#define ALLSUM_BENCH_KERNELS_ARGS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -80,5 +79,3 @@ typedef struct {
   uint32_t row_packets;
   bool early_trigger;
 } bench_combine_args;
-
-#endif  // ALLSUM_BENCH_KERNELS_ARGS_H

@@ -1,7 +1,6 @@
 // What the benchmark's timed kernels share: their place in a chain of launches, and 16-byte
 // packets.
-#ifndef ALLSUM_BENCH_KERNELS_PACKETS_CUH
-#define ALLSUM_BENCH_KERNELS_PACKETS_CUH
+#pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -40,5 +39,3 @@ struct Fp32 {
   static __device__ float2 unpack(uint32_t word) { return {__uint_as_float(word), 0}; }
   static __device__ uint32_t pack(float x, float) { return __float_as_uint(x); }
 };
-
-#endif  // ALLSUM_BENCH_KERNELS_PACKETS_CUH

@@ -1,6 +1,5 @@
 // Where a scale lies, as allsum_layout defines it with default strides.
-#ifndef ALLSUM_BENCH_KERNELS_SCALES_CUH
-#define ALLSUM_BENCH_KERNELS_SCALES_CUH
+#pragma once
 
 #include "allsum.h"
 #include "csrc/base/arithmetic.h"
@@ -17,5 +16,3 @@ struct ScaleGrid {
     return tile + row % 32 * 16 + row % 128 / 32 * 4 + group % 4;
   }
 };
-
-#endif  // ALLSUM_BENCH_KERNELS_SCALES_CUH

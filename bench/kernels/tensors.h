@@ -1,6 +1,5 @@
 // Random tensors, and the check of a result against them. Both run on the device.
-#ifndef ALLSUM_BENCH_KERNELS_TENSORS_H
-#define ALLSUM_BENCH_KERNELS_TENSORS_H
+#pragma once
 
 #include "bench/kernels/args.h"
 
@@ -20,5 +19,3 @@ void bench_poison_outputs(const bench_call *call);
 // right on every rank. An all-reduce is checked in up to 256 rows. Unless `exchanged`, the sum is
 // the rank's own input.
 bool bench_verify(const bench_call *call, const void *result, bool exchanged);
-
-#endif  // ALLSUM_BENCH_KERNELS_TENSORS_H

@@ -1,6 +1,5 @@
 // The benchmark's data: an element depends on its tensor's seed and its index alone.
-#ifndef ALLSUM_BENCH_KERNELS_VALUES_CUH
-#define ALLSUM_BENCH_KERNELS_VALUES_CUH
+#pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -32,5 +31,3 @@ inline __device__ float random_value(allsum_dtype dtype, uint32_t seed, size_t i
 inline __device__ size_t indexed_row(size_t term, size_t tokens) {
   return term * 1000003 % (BENCH_TOP_K * tokens);
 }
-
-#endif  // ALLSUM_BENCH_KERNELS_VALUES_CUH

@@ -1,6 +1,5 @@
 // A call's buffers, and its sizes for one shape.
-#ifndef ALLSUM_BENCH_RUNNER_CALLS_H
-#define ALLSUM_BENCH_RUNNER_CALLS_H
+#pragma once
 
 #include "bench/contender.h"
 #include "bench/runner/results.h"
@@ -22,5 +21,3 @@ void bench_fill_inputs(const bench_world *world, const bench_limits *limits,
 
 // Sets the op and the sizes, and the inputs that depend on them. False if the op has no such shape.
 bool bench_shape_call(const bench_world *world, const bench_shape *shape, bench_call *call);
-
-#endif  // ALLSUM_BENCH_RUNNER_CALLS_H

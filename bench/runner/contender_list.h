@@ -1,6 +1,5 @@
 // The contenders that a run times, in order.
-#ifndef ALLSUM_BENCH_RUNNER_CONTENDER_LIST_H
-#define ALLSUM_BENCH_RUNNER_CONTENDER_LIST_H
+#pragma once
 
 #include "bench/contenders/allsum_contender.h"
 #include "bench/runner/options.h"
@@ -29,5 +28,3 @@ bool bench_is_allsum(const bench_contender_spec *spec);
 // Loads the contender's plugin if it has one. NULL for the floor.
 const bench_contender *bench_contender_of(const bench_contender_spec *spec,
                                           const bench_options *options);
-
-#endif  // ALLSUM_BENCH_RUNNER_CONTENDER_LIST_H

@@ -1,6 +1,5 @@
 // What one eager call costs the host.
-#ifndef ALLSUM_BENCH_RUNNER_HOST_TIME_H
-#define ALLSUM_BENCH_RUNNER_HOST_TIME_H
+#pragma once
 
 #include "bench/contenders/world.h"
 
@@ -12,5 +11,3 @@ typedef struct {
 // Collective. The contender is open, and does all of the call in its first variant.
 bench_host_time bench_measure_host(const bench_world *world, const bench_contender *contender,
                                    const bench_call *call);
-
-#endif  // ALLSUM_BENCH_RUNNER_HOST_TIME_H

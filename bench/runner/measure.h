@@ -1,6 +1,5 @@
 // Finds a contender's best setting for one call, and times it.
-#ifndef ALLSUM_BENCH_RUNNER_MEASURE_H
-#define ALLSUM_BENCH_RUNNER_MEASURE_H
+#pragma once
 
 #include "bench/contenders/world.h"
 
@@ -21,5 +20,3 @@ typedef struct {
 
 // Collective. The call's inputs hold the values of bench_fill, and do so again afterwards.
 bench_measurement bench_measure(const bench_task *task);
-
-#endif  // ALLSUM_BENCH_RUNNER_MEASURE_H

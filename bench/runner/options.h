@@ -1,6 +1,5 @@
 // The command line.
-#ifndef ALLSUM_BENCH_RUNNER_OPTIONS_H
-#define ALLSUM_BENCH_RUNNER_OPTIONS_H
+#pragma once
 
 #include "bench/ops.h"
 
@@ -58,5 +57,3 @@ typedef struct {
 // Exits after --help, or with a message after a bad option. Enters the folder in which the
 // user typed the command.
 bench_options bench_parse_options(int argc, char **argv);
-
-#endif  // ALLSUM_BENCH_RUNNER_OPTIONS_H

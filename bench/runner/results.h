@@ -1,6 +1,5 @@
 // The measured times: in memory that outlives the ranks, as CSV, and printed by bench/report.py.
-#ifndef ALLSUM_BENCH_RUNNER_RESULTS_H
-#define ALLSUM_BENCH_RUNNER_RESULTS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -44,5 +43,3 @@ bool bench_report_files(const bench_words *files);
 
 // Prints the tables and the summary, or the rows as CSV if report.py cannot run.
 void bench_report_results(const bench_results *results);
-
-#endif  // ALLSUM_BENCH_RUNNER_RESULTS_H

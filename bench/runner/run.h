@@ -1,6 +1,5 @@
 // What each rank does: it times the contenders, one after another, on every shape.
-#ifndef ALLSUM_BENCH_RUNNER_RUN_H
-#define ALLSUM_BENCH_RUNNER_RUN_H
+#pragma once
 
 #include "bench/runner/contender_list.h"
 #include "bench/runner/host_time.h"
@@ -21,5 +20,3 @@ typedef struct {
 
 // A job_rank_main whose argument is the bench_run.
 int bench_run_rank(job_rank *self, void *arg);
-
-#endif  // ALLSUM_BENCH_RUNNER_RUN_H

@@ -1,10 +1,7 @@
 // Integer arithmetic. Like MIN and MAX, these keep their operands' type and evaluate them twice.
-#ifndef ALLSUM_BASE_ARITHMETIC_H
-#define ALLSUM_BASE_ARITHMETIC_H
+#pragma once
 
 #include <sys/param.h>
 
 #define CEIL_DIV(value, divisor) (((value) + (divisor) - 1) / (divisor))
 #define ROUND_UP(value, multiple) (CEIL_DIV(value, multiple) * (multiple))
-
-#endif  // ALLSUM_BASE_ARITHMETIC_H

@@ -1,6 +1,5 @@
 // Polling on the host, against a deadline.
-#ifndef ALLSUM_BASE_DEADLINE_H
-#define ALLSUM_BASE_DEADLINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ static inline bool allsum_back_off(allsum_deadline deadline) {
   nanosleep(&(struct timespec){.tv_nsec = (long)pause_us * 1000}, NULL);
   return true;
 }
-
-#endif  // ALLSUM_BASE_DEADLINE_H

@@ -1,6 +1,5 @@
 // The CUDA driver, reached through one table that is filled at run time.
-#ifndef ALLSUM_BASE_DRIVER_H
-#define ALLSUM_BASE_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
@@ -105,5 +104,3 @@ static inline allsum_status allsum_driver_check(CUresult result, const char *cal
 
 // Makes a driver call, and turns its result into a status and an error text.
 #define ALLSUM_CU(name, ...) allsum_driver_check(allsum_cu.name(__VA_ARGS__), "cu" #name)
-
-#endif  // ALLSUM_BASE_DRIVER_H

@@ -1,6 +1,5 @@
 // The thread's last-error text.
-#ifndef ALLSUM_BASE_ERROR_H
-#define ALLSUM_BASE_ERROR_H
+#pragma once
 
 #include "allsum.h"
 
@@ -22,5 +21,3 @@ __attribute__((format(printf, 1, 2), cold)) void allsum_set_os_error(const char 
     allsum_status tried = (call);         \
     if (tried != ALLSUM_OK) return tried; \
   } while (0)
-
-#endif  // ALLSUM_BASE_ERROR_H

@@ -1,6 +1,5 @@
 // A quick 64-bit hash, for digests and file names.
-#ifndef ALLSUM_BASE_HASH_H
-#define ALLSUM_BASE_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -16,5 +15,3 @@ static inline uint64_t allsum_hash_text(uint64_t hash, const char *text) {
   for (; text && *text; text++) hash = allsum_hash(hash, (unsigned char)*text);
   return allsum_hash(hash, 0);
 }
-
-#endif  // ALLSUM_BASE_HASH_H

@@ -1,6 +1,5 @@
 // Public structs, which a caller may have from an older header, with fewer fields at the end.
-#ifndef ALLSUM_BASE_PUBLIC_STRUCTS_H
-#define ALLSUM_BASE_PUBLIC_STRUCTS_H
+#pragma once
 
 #include <string.h>
 
@@ -42,5 +41,3 @@ static inline void allsum_copy_struct(void *to, const void *from) {
   memcpy((size_t *)to + 1, (const size_t *)from + 1,
          (to_size < from_size ? to_size : from_size) - sizeof(size_t));
 }
-
-#endif  // ALLSUM_BASE_PUBLIC_STRUCTS_H

@@ -1,6 +1,5 @@
 // Words and quantities as people type them: any letter case, and spaces around or before a unit.
-#ifndef ALLSUM_BASE_TEXT_H
-#define ALLSUM_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -31,5 +30,3 @@ bool allsum_parse_bytes(allsum_text text, uint64_t *bytes);
 bool allsum_parse_bytes_or_max(allsum_text text, uint64_t *bytes);
 bool allsum_parse_milliseconds(allsum_text text, uint64_t *milliseconds);
 bool allsum_parse_switch(allsum_text text, uint64_t *on);
-
-#endif  // ALLSUM_BASE_TEXT_H

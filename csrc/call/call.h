@@ -1,6 +1,5 @@
 // One call of a collective, through its steps: validate, plan, enqueue, launch.
-#ifndef ALLSUM_CALL_CALL_H
-#define ALLSUM_CALL_CALL_H
+#pragma once
 
 #include "csrc/call/tensor_view.h"
 #include "csrc/comm/comm.h"
@@ -87,5 +86,3 @@ uint32_t allsum_fill_parts_args(allsum_kernel_args *args, const allsum_call *cal
 // whole packets.
 allsum_status allsum_stage_by_copy(const allsum_call *call, allsum_chunk chunk, char *staging,
                                    CUstream stream);
-
-#endif  // ALLSUM_CALL_CALL_H

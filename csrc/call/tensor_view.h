@@ -1,6 +1,5 @@
 // A view is a caller's tensor as rows of bytes. This checks which views may share memory.
-#ifndef ALLSUM_CALL_TENSOR_VIEW_H
-#define ALLSUM_CALL_TENSOR_VIEW_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -63,5 +62,3 @@ static inline bool allsum_is_dense(const allsum_view *view) {
 static inline size_t allsum_span_of(const allsum_view *view) {
   return (view->rows - 1) * view->stride + view->row_bytes;
 }
-
-#endif  // ALLSUM_CALL_TENSOR_VIEW_H

@@ -1,6 +1,5 @@
 // Buffers for zero copy, from allsum_mem_alloc.
-#ifndef ALLSUM_COMM_BUFFERS_H
-#define ALLSUM_COMM_BUFFERS_H
+#pragma once
 
 #include "csrc/ipc/peer_memory.h"
 
@@ -21,5 +20,3 @@ const allsum_peer_memory *allsum_find_buffer(const struct allsum_communicator *c
 static inline uint64_t allsum_buffer_bit(const allsum_peer_memory *buffer) {
   return UINT64_C(1) << buffer->number % 64;
 }
-
-#endif  // ALLSUM_COMM_BUFFERS_H

@@ -1,6 +1,5 @@
 // The communicator. Callers hold a handle to it, which registry.h looks up.
-#ifndef ALLSUM_COMM_COMM_H
-#define ALLSUM_COMM_COMM_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -109,5 +108,3 @@ void allsum_watchdog_stop(allsum_communicator *comm);
 // Prints a line under ALLSUM_DEBUG.
 __attribute__((format(printf, 2, 3))) void allsum_log(const allsum_communicator *comm,
                                                       const char *format, ...);
-
-#endif  // ALLSUM_COMM_COMM_H

@@ -6,8 +6,7 @@
 //
 // Communicators reserve their part of that half in the order of init. One that comes too late is
 // gated: a single warp waits for the peers, and only then does the wide kernel start.
-#ifndef ALLSUM_COMM_FOOTPRINT_H
-#define ALLSUM_COMM_FOOTPRINT_H
+#pragma once
 
 #include "csrc/ipc/device.h"
 #include "csrc/ipc/shared_segment.h"
@@ -44,5 +43,3 @@ allsum_status allsum_footprint_agree(allsum_footprint *footprint, allsum_segment
 void allsum_footprint_ask_for_early_trigger(allsum_footprint *footprint);
 
 void allsum_footprint_release(allsum_footprint *footprint);
-
-#endif  // ALLSUM_COMM_FOOTPRINT_H

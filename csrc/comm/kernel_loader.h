@@ -1,6 +1,5 @@
 // The embedded kernels, loaded into one context.
-#ifndef ALLSUM_COMM_KERNEL_LOADER_H
-#define ALLSUM_COMM_KERNEL_LOADER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -24,5 +23,3 @@ typedef struct {
 // The code stays loaded for the life of the context, and all its communicators share it.
 // Clears the device's `is_sm90` if the code was compiled for an older GPU.
 allsum_status allsum_kernels_load(allsum_kernels *kernels, allsum_device *device, int ranks);
-
-#endif  // ALLSUM_COMM_KERNEL_LOADER_H

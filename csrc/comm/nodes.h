@@ -1,6 +1,5 @@
 // The sum between machines, which the caller's callback makes.
-#ifndef ALLSUM_COMM_NODES_H
-#define ALLSUM_COMM_NODES_H
+#pragma once
 
 #include "allsum.h"
 
@@ -12,5 +11,3 @@ typedef struct {
 
 allsum_status allsum_sum_nodes(const allsum_nodes *nodes, void *shard, size_t count,
                                allsum_dtype dtype, allsum_stream stream);
-
-#endif  // ALLSUM_COMM_NODES_H

@@ -3,8 +3,7 @@
 // One event, `idle`, stands for the latest call. An eager call waits for it and records it. So does
 // a graph, with one node before its first call and one after its last. Within a graph, each call
 // depends on the one before. No node comes between two kernels, so PDL edges are kept.
-#ifndef ALLSUM_COMM_ORDER_H
-#define ALLSUM_COMM_ORDER_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -44,5 +43,3 @@ allsum_status allsum_order_track(allsum_capture *capture);
 
 // Drops the captures that are gone, and all but the `recent` newest of those that are not tracked.
 void allsum_order_prune(allsum_order *order, int recent);
-
-#endif  // ALLSUM_COMM_ORDER_H

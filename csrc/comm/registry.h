@@ -1,7 +1,6 @@
 // The process's communicators, by handle. A handle is a number that is never reused, so one that
 // outlives its communicator, on another thread or in a forked child, gets an error.
-#ifndef ALLSUM_COMM_REGISTRY_H
-#define ALLSUM_COMM_REGISTRY_H
+#pragma once
 
 #include "csrc/comm/comm.h"
 
@@ -32,5 +31,3 @@ bool allsum_unregister(allsum_communicator *comm);
 // Fails the successors, on the same GPU, of each destroyed communicator that a graph has used
 // since.
 void allsum_find_outdated_replays(void);
-
-#endif  // ALLSUM_COMM_REGISTRY_H

@@ -1,6 +1,5 @@
 // Settings: the caller's config, over the environment, over the defaults.
-#ifndef ALLSUM_COMM_SETTINGS_H
-#define ALLSUM_COMM_SETTINGS_H
+#pragma once
 
 #include <limits.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ allsum_status allsum_read_settings(allsum_settings *settings, const allsum_confi
 
 // Takes the rank and size from the launcher's variables, and mixes its job's identity into `*job`.
 allsum_status allsum_read_launcher(int *rank, int *size, uint64_t *job);
-
-#endif  // ALLSUM_COMM_SETTINGS_H

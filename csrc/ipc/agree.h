@@ -1,6 +1,5 @@
 // Ends a step that may have failed on some ranks, so that it fails on all or on none.
-#ifndef ALLSUM_IPC_AGREE_H
-#define ALLSUM_IPC_AGREE_H
+#pragma once
 
 #include "csrc/base/error.h"
 #include "csrc/ipc/shared_segment.h"
@@ -15,5 +14,3 @@ allsum_status allsum_agree(allsum_segment *segment, allsum_status status, const 
 // The same through the caller's callback, before there is a segment.
 allsum_status allsum_agree_through(allsum_all_gather_fn all_gather, void *user, int size,
                                    allsum_status status, const void *mine, void *all, size_t bytes);
-
-#endif  // ALLSUM_IPC_AGREE_H

@@ -1,6 +1,5 @@
 // Frees an exported buffer later, once no peer has it mapped any more.
-#ifndef ALLSUM_IPC_DEFERRED_FREE_H
-#define ALLSUM_IPC_DEFERRED_FREE_H
+#pragma once
 
 #include "csrc/ipc/device.h"
 #include "csrc/ipc/shared_segment.h"
@@ -11,5 +10,3 @@ void allsum_defer_free(CUdeviceptr address, uint64_t number, const allsum_segmen
 
 // Frees the buffers that no peer has mapped any more.
 void allsum_run_deferred_frees(void);
-
-#endif  // ALLSUM_IPC_DEFERRED_FREE_H

@@ -1,6 +1,5 @@
 // A rank's GPU and context, and where they sit in the machine.
-#ifndef ALLSUM_IPC_DEVICE_H
-#define ALLSUM_IPC_DEVICE_H
+#pragma once
 
 #include <stdbool.h>
 #include <string.h>
@@ -54,5 +53,3 @@ static inline bool allsum_is_same_gpu(const CUuuid *a, const CUuuid *b) {
 // Asks for untouched pages to be put on the device's NUMA node. Placement is never a reason to
 // fail.
 void allsum_device_prefer_node(const allsum_device *device, void *pages, size_t bytes);
-
-#endif  // ALLSUM_IPC_DEVICE_H

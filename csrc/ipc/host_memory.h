@@ -1,7 +1,6 @@
 // Pinned host memory that stands in for peer memory, where GPUs cannot reach each other. Its pages
 // last as long as any rank has them mapped, so a rank may leave at any time.
-#ifndef ALLSUM_IPC_HOST_MEMORY_H
-#define ALLSUM_IPC_HOST_MEMORY_H
+#pragma once
 
 #include "csrc/ipc/peer_memory.h"
 
@@ -18,5 +17,3 @@ allsum_status allsum_host_memory_alloc(allsum_host_memory *host, allsum_peer_mem
                                        allsum_status status);
 
 void allsum_host_memory_free(allsum_host_memory *host);
-
-#endif  // ALLSUM_IPC_HOST_MEMORY_H

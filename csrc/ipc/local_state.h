@@ -5,8 +5,7 @@
 // down each replay. So a local state that a graph refers to is never freed, but reused by the
 // context's next communicator under a new generation. The old graph's launches see that the
 // generation differs, and fail without touching the freed workspace.
-#ifndef ALLSUM_IPC_LOCAL_STATE_H
-#define ALLSUM_IPC_LOCAL_STATE_H
+#pragma once
 
 #include "csrc/ipc/device.h"
 #include "csrc/kernels/layout.h"
@@ -41,5 +40,3 @@ void allsum_local_state_forget(allsum_local_state **state);
 
 // Finds a state that an outdated graph has been replayed on since the last time.
 bool allsum_next_outdated_replay(CUuuid *gpu, uintptr_t *first_successor);
-
-#endif  // ALLSUM_IPC_LOCAL_STATE_H

@@ -1,7 +1,6 @@
 // Device memory that every rank allocates and maps from every other: through CUDA IPC between
 // processes, and peer access within one.
-#ifndef ALLSUM_IPC_PEER_MEMORY_H
-#define ALLSUM_IPC_PEER_MEMORY_H
+#pragma once
 
 #include "csrc/ipc/device.h"
 #include "csrc/ipc/shared_segment.h"
@@ -26,5 +25,3 @@ void allsum_peer_memory_free(allsum_peer_memory *memory, const allsum_segment *s
 
 // Before it is freed, if its context has gone.
 void allsum_peer_memory_forget(allsum_peer_memory *memory);
-
-#endif  // ALLSUM_IPC_PEER_MEMORY_H

@@ -1,6 +1,5 @@
 // How ranks find the segment. Both leave it open on success, and to be closed in any case.
-#ifndef ALLSUM_IPC_RENDEZVOUS_H
-#define ALLSUM_IPC_RENDEZVOUS_H
+#pragma once
 
 #include "csrc/ipc/shared_segment.h"
 
@@ -13,5 +12,3 @@ allsum_status allsum_rendezvous_by_path(allsum_segment *segment, int rank, int s
 
 // Reads the segment's name from the bytes of a rendezvous file.
 bool allsum_parse_rendezvous(const char *bytes, size_t count, char name[ALLSUM_SEGMENT_NAME_BYTES]);
-
-#endif  // ALLSUM_IPC_RENDEZVOUS_H

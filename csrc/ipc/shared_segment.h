@@ -3,8 +3,7 @@
 //
 // A rank holds a file lock on the segment for as long as it takes part, and one for each buffer
 // that it has mapped. Linux drops them if it dies, so "closed or died" is a single test.
-#ifndef ALLSUM_IPC_SHARED_SEGMENT_H
-#define ALLSUM_IPC_SHARED_SEGMENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -77,5 +76,3 @@ bool allsum_segment_is_present(const allsum_segment *segment, int rank);
 allsum_status allsum_segment_lock_buffer(const allsum_segment *segment, uint64_t buffer);
 void allsum_segment_unlock_buffer(const allsum_segment *segment, uint64_t buffer);
 bool allsum_segment_is_buffer_locked(int fd, uint64_t buffer);
-
-#endif  // ALLSUM_IPC_SHARED_SEGMENT_H

@@ -1,8 +1,7 @@
 // The workspace: control words and buffers that peers reach, and the status record on the host.
 //
 //   | control | push 0 | push 1 | staging 0 | staging 1 | copy-engine staging |
-#ifndef ALLSUM_IPC_WORKSPACE_H
-#define ALLSUM_IPC_WORKSPACE_H
+#pragma once
 
 #include "csrc/ipc/host_memory.h"
 
@@ -35,5 +34,3 @@ void allsum_workspace_close(allsum_workspace *workspace, const allsum_segment *s
 
 // Before it is closed, if its context has gone.
 void allsum_workspace_forget(allsum_workspace *workspace);
-
-#endif  // ALLSUM_IPC_WORKSPACE_H

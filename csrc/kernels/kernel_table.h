@@ -4,8 +4,7 @@
 // Each variant is compiled in several kinds. Ranks may run different kinds in one call, since equal
 // depths send the same bytes. In the lists, X has every kind but the fallback, F has only the
 // fallback, and W is a fallback for rows too wide for registers, which uses local memory.
-#ifndef ALLSUM_KERNELS_KERNEL_TABLE_H
-#define ALLSUM_KERNELS_KERNEL_TABLE_H
+#pragma once
 
 #define ALLSUM_WIDE_DEPTH 16
 
@@ -57,5 +56,3 @@ typedef enum {
   F(pull_parts, 16, 2)                                                     \
   W(pull_parts, 16, 16)
 // clang-format on
-
-#endif  // ALLSUM_KERNELS_KERNEL_TABLE_H

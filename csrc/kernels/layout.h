@@ -1,6 +1,5 @@
 // The workspace layout and the kernel arguments, shared by host C and device CUDA.
-#ifndef ALLSUM_KERNELS_LAYOUT_H
-#define ALLSUM_KERNELS_LAYOUT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -210,5 +209,3 @@ typedef struct {
   uint32_t *saw_outdated_launch;
   allsum_signature call;
 } allsum_kernel_args;
-
-#endif  // ALLSUM_KERNELS_LAYOUT_H

@@ -1,7 +1,6 @@
 // As much of NCCL's binary interface as the NCCL shim touches, so that building it needs no NCCL.
 // The tests call it through the real nccl.h.
-#ifndef ALLSUM_NCCL_SHIM_ABI_H
-#define ALLSUM_NCCL_SHIM_ABI_H
+#pragma once
 
 #include <stddef.h>
 
@@ -73,5 +72,3 @@ nccl_result ncclAlltoAll(const void *input, void *output, size_t count, nccl_typ
 nccl_result ncclCommCount(nccl_comm handle, int *size);
 nccl_result ncclCommUserRank(nccl_comm handle, int *rank);
 nccl_result ncclCommCuDevice(nccl_comm handle, int *device);
-
-#endif  // ALLSUM_NCCL_SHIM_ABI_H

@@ -1,6 +1,5 @@
 // Creates, polls, aborts and destroys the allsum communicator that serves an NCCL communicator.
-#ifndef ALLSUM_NCCL_SHIM_ATTACH_H
-#define ALLSUM_NCCL_SHIM_ATTACH_H
+#pragma once
 
 #include "csrc/nccl_shim/comm.h"
 #include "csrc/nccl_shim/local_ranks.h"
@@ -19,5 +18,3 @@ void shim_revoke(shim_comm *comm);
 // Waits for the device, and destroys the allsum communicator. Returns a call's failure unless the
 // program has already seen it or has revoked the communicator.
 nccl_result shim_detach(shim_comm *comm);
-
-#endif  // ALLSUM_NCCL_SHIM_ATTACH_H

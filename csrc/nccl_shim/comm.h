@@ -1,6 +1,5 @@
 // What the NCCL shim keeps beside each NCCL communicator, whose handle stays NCCL's own.
-#ifndef ALLSUM_NCCL_SHIM_COMM_H
-#define ALLSUM_NCCL_SHIM_COMM_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -64,5 +63,3 @@ void shim_log_counters(const shim_comm *comm);
 
 // Sleeps between two polls of a wait for an init or an abort, which has no deadline.
 void shim_poll_delay(void);
-
-#endif  // ALLSUM_NCCL_SHIM_COMM_H

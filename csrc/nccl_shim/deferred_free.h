@@ -1,6 +1,5 @@
 // Frees a communicator only after NCCL has acted on its destroy or abort, which a group defers.
-#ifndef ALLSUM_NCCL_SHIM_DEFERRED_FREE_H
-#define ALLSUM_NCCL_SHIM_DEFERRED_FREE_H
+#pragma once
 
 #include "csrc/nccl_shim/comm.h"
 
@@ -9,5 +8,3 @@ void shim_defer_free(shim_comm *comm);
 // Frees what this thread has deferred. Returns NCCL's `result`, or else a failure of allsum's that
 // the program has not been told of.
 nccl_result shim_run_deferred_frees(nccl_result result);
-
-#endif  // ALLSUM_NCCL_SHIM_DEFERRED_FREE_H

@@ -1,6 +1,5 @@
 // Launches the calls that allsum serves. As in NCCL, a group defers them to its outermost end.
-#ifndef ALLSUM_NCCL_SHIM_GROUP_H
-#define ALLSUM_NCCL_SHIM_GROUP_H
+#pragma once
 
 #include "csrc/nccl_shim/comm.h"
 
@@ -14,5 +13,3 @@ bool shim_is_in_group(void);
 
 // Launches the call, or defers it if this thread is in a group.
 nccl_result shim_submit(shim_comm *comm, const shim_call *call);
-
-#endif  // ALLSUM_NCCL_SHIM_GROUP_H

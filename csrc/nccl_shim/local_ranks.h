@@ -3,8 +3,7 @@
 // Each rank adds an entry to a shared file before it calls NCCL's init, and reads the file after.
 // That init finishes on no rank before it has begun on all, so the file is complete by then. If it
 // has an entry for each rank, all ranks see that; if not, none does.
-#ifndef ALLSUM_NCCL_SHIM_LOCAL_RANKS_H
-#define ALLSUM_NCCL_SHIM_LOCAL_RANKS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,5 +32,3 @@ void shim_add_local_rank(shim_rank_file *file, uint64_t key, const shim_settings
 
 // Reads the file, and removes it.
 shim_local_ranks shim_read_local_ranks(shim_rank_file *file);
-
-#endif  // ALLSUM_NCCL_SHIM_LOCAL_RANKS_H

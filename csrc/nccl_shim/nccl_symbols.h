@@ -1,6 +1,5 @@
 // Finds NCCL in the process. The tests replace this with a fake.
-#ifndef ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H
-#define ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@ void *shim_nccl_symbol(const char *name);
 
 // Whether `address` is in the code of the NCCL that shim_nccl_symbol has found.
 bool shim_is_nccl_code(const void *address);
-
-#endif  // ALLSUM_NCCL_SHIM_NCCL_SYMBOLS_H

@@ -2,8 +2,7 @@
 //
 // Each gets a thread, since NCCL's init may be non-blocking, and since one thread of the program
 // may be making several ranks that wait for each other.
-#ifndef ALLSUM_NCCL_SHIM_PENDING_INIT_H
-#define ALLSUM_NCCL_SHIM_PENDING_INIT_H
+#pragma once
 
 #include "csrc/nccl_shim/comm.h"
 
@@ -16,5 +15,3 @@ void shim_record_inits(nccl_result result);
 
 // Call once NCCL has started the inits, which in a group is at its end. Blocks if NCCL did.
 nccl_result shim_start_inits(nccl_result result);
-
-#endif  // ALLSUM_NCCL_SHIM_PENDING_INIT_H

@@ -1,6 +1,5 @@
 // The program's own NCCL, to which the shim forwards.
-#ifndef ALLSUM_NCCL_SHIM_REAL_NCCL_H
-#define ALLSUM_NCCL_SHIM_REAL_NCCL_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -51,5 +50,3 @@ nccl_result shim_report_missing(const char *call);
 static inline bool shim_is_error(nccl_result result) {
   return result != NCCL_SUCCESS && result != NCCL_IN_PROGRESS;
 }
-
-#endif  // ALLSUM_NCCL_SHIM_REAL_NCCL_H

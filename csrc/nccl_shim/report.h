@@ -1,6 +1,5 @@
 // What the NCCL shim tells the user. A program that was written for NCCL has no other way to ask.
-#ifndef ALLSUM_NCCL_SHIM_REPORT_H
-#define ALLSUM_NCCL_SHIM_REPORT_H
+#pragma once
 
 #include "csrc/nccl_shim/abi.h"
 
@@ -17,5 +16,3 @@ __attribute__((format(printf, 2, 3))) nccl_result shim_fail(nccl_result result, 
 void shim_latest_failure(char text[SHIM_TEXT_BYTES]);
 
 nccl_result shim_result_of(allsum_status status);
-
-#endif  // ALLSUM_NCCL_SHIM_REPORT_H

@@ -1,6 +1,5 @@
 // The collectives, and the properties in which they differ.
-#ifndef ALLSUM_PLAN_COLLECTIVE_H
-#define ALLSUM_PLAN_COLLECTIVE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -36,5 +35,3 @@ typedef struct {
 } allsum_collective_traits;
 
 extern const allsum_collective_traits allsum_traits_of[ALLSUM_COLLECTIVES];
-
-#endif  // ALLSUM_PLAN_COLLECTIVE_H

@@ -1,6 +1,5 @@
 // Planning: a pure function of values that all ranks share, so all launch the same grids.
-#ifndef ALLSUM_PLAN_PLAN_H
-#define ALLSUM_PLAN_PLAN_H
+#pragma once
 
 #include "csrc/plan/variants.h"
 #include "csrc/tuning/rules.h"
@@ -58,5 +57,3 @@ allsum_grid allsum_grid_for_rows(const allsum_comm_params *params, allsum_exchan
                                  uint32_t rows, uint32_t slices);
 allsum_grid allsum_grid_for_slices(const allsum_comm_params *params, allsum_exchange exchange,
                                    uint32_t slices);
-
-#endif  // ALLSUM_PLAN_PLAN_H

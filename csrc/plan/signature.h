@@ -1,7 +1,6 @@
 // A call's signature is what the ranks must agree on. Kernels compare its digest, and errors show
 // it in words.
-#ifndef ALLSUM_PLAN_SIGNATURE_H
-#define ALLSUM_PLAN_SIGNATURE_H
+#pragma once
 
 #include "csrc/kernels/layout.h"
 #include "csrc/plan/collective.h"
@@ -38,5 +37,3 @@ typedef struct {
 } allsum_description;
 
 allsum_description allsum_describe_call(const allsum_signature *signature);
-
-#endif  // ALLSUM_PLAN_SIGNATURE_H

@@ -1,6 +1,5 @@
 // The rows of the kernel table, as the planner sees them.
-#ifndef ALLSUM_PLAN_VARIANTS_H
-#define ALLSUM_PLAN_VARIANTS_H
+#pragma once
 
 #include "csrc/kernels/kernel_table.h"
 #include "csrc/kernels/layout.h"
@@ -45,5 +44,3 @@ static inline uint32_t allsum_inbox_slots(int variant, int ranks) {
   int most = allsum_variants[variant].ranks;
   return (uint32_t)(most < ALLSUM_MAX_RANKS ? most : ranks);
 }
-
-#endif  // ALLSUM_PLAN_VARIANTS_H

@@ -1,6 +1,5 @@
 // The automatic choice: for each workload, which method serves messages up to which size.
-#ifndef ALLSUM_TUNING_RULES_H
-#define ALLSUM_TUNING_RULES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -55,5 +54,3 @@ uint64_t allsum_tuning_digest(const allsum_tuning *tuning);
 // A profile replaces what it lists for this number of ranks.
 allsum_status allsum_parse_profile(allsum_tuning *tuning, int ranks, allsum_text profile);
 allsum_status allsum_load_profile(allsum_tuning *tuning, int ranks, const char *path);
-
-#endif  // ALLSUM_TUNING_RULES_H

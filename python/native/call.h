@@ -2,8 +2,7 @@
 //
 // A "kernel" here is PyTorch's word for the host function behind an operator. allsum/_ops.py has
 // the schemas, and TORCH_BOX reads a kernel's arguments by the types of its parameters.
-#ifndef ALLSUM_PYTHON_CALL_H
-#define ALLSUM_PYTHON_CALL_H
+#pragma once
 
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/tensor.h>
@@ -115,5 +114,3 @@ allsum_args args_with(int64_t options);
 void require_dtype(const Operand &operand, const Operand &like);
 
 }  // namespace allsum
-
-#endif  // ALLSUM_PYTHON_CALL_H

@@ -1,7 +1,6 @@
 // Two shapes agree if one only merges dimensions of the other. So (6, 8) and (48) agree with
 // (2, 3, 8), and (3, 2, 8) does not. allsum/_traced_checks.py has the rule for symbolic shapes.
-#ifndef ALLSUM_PYTHON_SHAPES_H
-#define ALLSUM_PYTHON_SHAPES_H
+#pragma once
 
 #include "python/native/call.h"
 
@@ -22,5 +21,3 @@ void require_matrix(const Operand &operand, size_t rows, size_t width);
 void require_parts(const Operand &whole, const Operand &part, int ranks);
 
 }  // namespace allsum
-
-#endif  // ALLSUM_PYTHON_SHAPES_H

@@ -1,6 +1,5 @@
 // What the simulated driver's calls have in common. They are defined under the names of cuda.h.
-#ifndef ALLSUM_SIM_DRIVER_DRIVER_H
-#define ALLSUM_SIM_DRIVER_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 
@@ -79,5 +78,3 @@ CUresult sim_forbid_unless_relaxed(void);
 
 // graph.c
 CUresult sim_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count);
-
-#endif  // ALLSUM_SIM_DRIVER_DRIVER_H

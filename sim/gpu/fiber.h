@@ -1,6 +1,5 @@
 // Fibers: a stack for each kernel thread. One host thread switches between them.
-#ifndef ALLSUM_SIM_GPU_FIBER_H
-#define ALLSUM_SIM_GPU_FIBER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -19,5 +18,3 @@ sim_fiber *sim_fiber_acquire(void (*main)(void));
 void sim_fiber_release(sim_fiber *fiber);
 
 void sim_fiber_switch(sim_fiber *from, sim_fiber *to);
-
-#endif  // ALLSUM_SIM_GPU_FIBER_H

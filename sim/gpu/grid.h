@@ -1,6 +1,5 @@
 // A launched kernel, from the admission of its first block to the commit of its last store.
-#ifndef ALLSUM_SIM_GPU_GRID_H
-#define ALLSUM_SIM_GPU_GRID_H
+#pragma once
 
 #include "csrc/base/arithmetic.h"
 #include "sim/device.h"
@@ -50,5 +49,3 @@ static inline uint32_t sim_volume(sim_dim3 size) { return size.x * size.y * size
 static inline uint32_t sim_warps_in(uint32_t threads) { return CEIL_DIV(threads, SIM_WARP); }
 
 static inline bool sim_has_sm90(void) { return sim_world->machine.compute_capability >= 90; }
-
-#endif  // ALLSUM_SIM_GPU_GRID_H

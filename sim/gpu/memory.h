@@ -1,7 +1,6 @@
 // Device memory, and who may reach it. It lies in one arena that every process maps at the same
 // address, so an imported buffer has its exporter's address. See also store_buffer.h.
-#ifndef ALLSUM_SIM_GPU_MEMORY_H
-#define ALLSUM_SIM_GPU_MEMORY_H
+#pragma once
 
 #include "sim/world.h"
 
@@ -72,5 +71,3 @@ static inline bool sim_loses_writes(int from, int to) {
   const sim_machine *machine = &sim_world->machine;
   return from != to && from == machine->lost_writes.from && to == machine->lost_writes.to;
 }
-
-#endif  // ALLSUM_SIM_GPU_MEMORY_H

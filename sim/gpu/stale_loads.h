@@ -1,7 +1,6 @@
 // Stale loads: the other half of release and acquire. What a release commits reaches another
 // process's weak loads only after an acquire, or once the releasing kernel is complete.
-#ifndef ALLSUM_SIM_GPU_STALE_LOADS_H
-#define ALLSUM_SIM_GPU_STALE_LOADS_H
+#pragma once
 
 #include "sim/gpu/store_buffer.h"
 
@@ -18,5 +17,3 @@ uint64_t sim_latest_release(void);
 
 // False if the agent must see the current value.
 bool sim_read_stale(const sim_agent *agent, const sim_span *span, void *value);
-
-#endif  // ALLSUM_SIM_GPU_STALE_LOADS_H

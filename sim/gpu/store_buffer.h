@@ -1,8 +1,7 @@
 // A store waits in its block's store buffer until it commits to memory, where everyone sees it at
 // once. Until then only the threads that it is ordered before can see it. Weak is PTX's word for a
 // plain access, and strong for one that is relaxed, acquire or release.
-#ifndef ALLSUM_SIM_GPU_STORE_BUFFER_H
-#define ALLSUM_SIM_GPU_STORE_BUFFER_H
+#pragma once
 
 #include "sim/gpu/memory.h"
 
@@ -56,5 +55,3 @@ void sim_commit_all(sim_store_list *stores);
 void sim_commit_some(sim_store_list *stores);
 
 static inline bool sim_is_empty(const sim_store_list *stores) { return stores->next == stores; }
-
-#endif  // ALLSUM_SIM_GPU_STORE_BUFFER_H

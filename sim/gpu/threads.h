@@ -1,6 +1,5 @@
 // The state of running kernels: a grid has clusters of blocks of warps of threads.
-#ifndef ALLSUM_SIM_GPU_THREADS_H
-#define ALLSUM_SIM_GPU_THREADS_H
+#pragma once
 
 #include "sim/device.h"
 #include "sim/gpu/fiber.h"
@@ -131,5 +130,3 @@ void sim_deliver_async_stores(bool all);
 
 // grid.c
 void sim_end_block(sim_block *block);
-
-#endif  // ALLSUM_SIM_GPU_THREADS_H

@@ -1,6 +1,5 @@
 // The scheduler of one process's kernel threads, which sim_step_gpus drives.
-#ifndef ALLSUM_SIM_GPU_WARPS_H
-#define ALLSUM_SIM_GPU_WARPS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ bool sim_warps_are_ready(void);
 // When the delayed warp goes on, and when polling threads next check for a timeout; or SIM_NEVER.
 uint64_t sim_warp_delay_end(void);
 uint64_t sim_next_slow_check(void);
-
-#endif  // ALLSUM_SIM_GPU_WARPS_H

@@ -1,7 +1,6 @@
 // A simulated machine that unrelated processes share: those whose ALLSUM_SIM_MACHINE names the same
 // file, which starts out empty. It holds all the memory of sim_map_shared.
-#ifndef ALLSUM_SIM_REAL_TIME_MACHINE_H
-#define ALLSUM_SIM_REAL_TIME_MACHINE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -17,5 +16,3 @@ void sim_unlock_machine(void);
 
 // With the lock held, gives back what dead processes held.
 void sim_reap_processes(void);
-
-#endif  // ALLSUM_SIM_REAL_TIME_MACHINE_H

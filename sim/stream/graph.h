@@ -1,6 +1,5 @@
 // Graphs: operations and the edges between them. An executable graph is a copy of one.
-#ifndef ALLSUM_SIM_STREAM_GRAPH_H
-#define ALLSUM_SIM_STREAM_GRAPH_H
+#pragma once
 
 #include "sim/stream/queue.h"
 #include "sim/stream/user_object.h"
@@ -61,5 +60,3 @@ bool sim_advance_replay(const sim_op *launch, bool *moved);
 
 // Frees a destroyed graph's nodes and references, unless a launch still needs them.
 void sim_clear_if_unused(CUgraphExec executable);
-
-#endif  // ALLSUM_SIM_STREAM_GRAPH_H

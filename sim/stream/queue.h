@@ -1,6 +1,5 @@
 // Streams: queues of operations, and the step that works through them.
-#ifndef ALLSUM_SIM_STREAM_QUEUE_H
-#define ALLSUM_SIM_STREAM_QUEUE_H
+#pragma once
 
 #include <cuda.h>
 
@@ -117,5 +116,3 @@ bool sim_advance_streams(void);
 bool sim_step_gpus(void);
 
 void sim_report_streams(void);
-
-#endif  // ALLSUM_SIM_STREAM_QUEUE_H

@@ -1,6 +1,5 @@
 // User objects, and the references that a graph holds to them.
-#ifndef ALLSUM_SIM_STREAM_USER_OBJECT_H
-#define ALLSUM_SIM_STREAM_USER_OBJECT_H
+#pragma once
 
 #include <cuda.h>
 
@@ -20,5 +19,3 @@ void sim_destroy_if_unused(CUuserObject object);
 void sim_add_reference(sim_references *references, CUuserObject object);
 void sim_copy_references(sim_references *to, const sim_references *from);
 void sim_drop_references(sim_references *references);
-
-#endif  // ALLSUM_SIM_STREAM_USER_OBJECT_H

@@ -1,8 +1,7 @@
 // The scheduler in virtual time. A task is a real thread of a real process, but only one runs at a
 // time: the one that is due first on the virtual clock. So a run depends on its seed alone. Each
 // process has a task for each host thread, and one more that does its GPU work: the GPU worker.
-#ifndef ALLSUM_SIM_VIRTUAL_TIME_SCHEDULER_H
-#define ALLSUM_SIM_VIRTUAL_TIME_SCHEDULER_H
+#pragma once
 
 #include "sim/scheduler.h"
 
@@ -36,5 +35,3 @@ void sim_start_task(sim_task *task, void *(*main)(void *));
 
 // gpu_worker.c. The GPU worker's `main`, which never returns.
 void *sim_run_gpu_worker(void *unused);
-
-#endif  // ALLSUM_SIM_VIRTUAL_TIME_SCHEDULER_H

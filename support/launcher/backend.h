@@ -1,6 +1,5 @@
 // What differs between real processes on a GPU (processes.c) and the CPU simulator.
-#ifndef ALLSUM_SUPPORT_LAUNCHER_BACKEND_H
-#define ALLSUM_SUPPORT_LAUNCHER_BACKEND_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -16,5 +15,3 @@ void job_run_processes(int count, int (*main)(int index, void *arg), void *arg, 
 
 // Ends the calling process with no clean-up; with JOB_KILLED, as SIGKILL does.
 _Noreturn void job_exit(int result);
-
-#endif  // ALLSUM_SUPPORT_LAUNCHER_BACKEND_H

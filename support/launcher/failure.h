@@ -1,6 +1,5 @@
 // How one rank ends the whole job.
-#ifndef ALLSUM_SUPPORT_LAUNCHER_FAILURE_H
-#define ALLSUM_SUPPORT_LAUNCHER_FAILURE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -12,5 +11,3 @@ _Noreturn void job_fail(void);
 
 // The same, after printing a line to stderr.
 __attribute__((format(printf, 1, 2))) _Noreturn void job_fail_with(const char *format, ...);
-
-#endif  // ALLSUM_SUPPORT_LAUNCHER_FAILURE_H

@@ -1,6 +1,5 @@
 // The CUDA driver for tests, examples and benchmarks. Any failure ends the process with a message.
-#ifndef ALLSUM_SUPPORT_LAUNCHER_GPU_H
-#define ALLSUM_SUPPORT_LAUNCHER_GPU_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -64,5 +63,3 @@ CUfunction gpu_kernel(const void *image, const char *name);
 // Launches a kernel whose one parameter is `*args`.
 void gpu_launch(CUfunction kernel, unsigned blocks, unsigned threads, void *args, bool pdl,
                 CUstream stream);
-
-#endif  // ALLSUM_SUPPORT_LAUNCHER_GPU_H

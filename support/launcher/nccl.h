@@ -1,6 +1,5 @@
 // NCCL as oracle and rival. It is loaded at run time, so one binary serves any version.
-#ifndef ALLSUM_SUPPORT_LAUNCHER_NCCL_H
-#define ALLSUM_SUPPORT_LAUNCHER_NCCL_H
+#pragma once
 
 #include <nccl.h>
 
@@ -61,5 +60,3 @@ ncclComm_t nccl_new_comm_across(job_rank *self, int node_size);
 
 ncclDataType_t nccl_dtype_of(allsum_dtype dtype);
 ncclRedOp_t nccl_op_of(allsum_op op);
-
-#endif  // ALLSUM_SUPPORT_LAUNCHER_NCCL_H

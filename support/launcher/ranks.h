@@ -1,6 +1,5 @@
 // Starts a job: one process per rank on the GPUs of this machine, several to a GPU if need be.
-#ifndef ALLSUM_SUPPORT_LAUNCHER_RANKS_H
-#define ALLSUM_SUPPORT_LAUNCHER_RANKS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -41,5 +40,3 @@ allsum_comm *job_new_comm(job_rank *self, const allsum_config *config);
 
 double job_seconds(void);
 void job_sleep(double seconds);
-
-#endif  // ALLSUM_SUPPORT_LAUNCHER_RANKS_H

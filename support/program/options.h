@@ -1,6 +1,5 @@
 // The command line of a program. A mistake in it ends the process with a message and status 2.
-#ifndef ALLSUM_SUPPORT_PROGRAM_OPTIONS_H
-#define ALLSUM_SUPPORT_PROGRAM_OPTIONS_H
+#pragma once
 
 #include <getopt.h>
 
@@ -21,5 +20,3 @@ int options_parse_ranks_only(int argc, char **argv, const char *usage);
 
 // Undoes the change of folder that `bazel run` makes, so that relative paths mean what was typed.
 void program_enter_user_folder(void);
-
-#endif  // ALLSUM_SUPPORT_PROGRAM_OPTIONS_H

@@ -1,6 +1,5 @@
 // The running program: the files that come with it, and starting it afresh under MPS.
-#ifndef ALLSUM_SUPPORT_PROGRAM_PROGRAM_H
-#define ALLSUM_SUPPORT_PROGRAM_PROGRAM_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -12,5 +11,3 @@ bool program_find_file(const char *runfile, char path[PATH_MAX]);
 // For ranks that will share a GPU. Runs the program again from its start under mps.sh, and returns
 // in that run. On the simulator, or with no mps.sh, it returns at once.
 void program_restart_under_mps(int argc, char **argv);
-
-#endif  // ALLSUM_SUPPORT_PROGRAM_PROGRAM_H

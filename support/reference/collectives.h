@@ -1,6 +1,5 @@
 // The collectives and their reductions on the CPU, on dense tensors.
-#ifndef ALLSUM_SUPPORT_REFERENCE_COLLECTIVES_H
-#define ALLSUM_SUPPORT_REFERENCE_COLLECTIVES_H
+#pragma once
 
 #include "support/reference/reference.h"
 
@@ -42,5 +41,3 @@ size_t ref_own_row(const ref_collective *call, int rank);
 
 // The output of `rank`, from the inputs of all.
 void ref_collect(const ref_collective *call, int rank, const void *const *inputs, void *output);
-
-#endif  // ALLSUM_SUPPORT_REFERENCE_COLLECTIVES_H

@@ -1,6 +1,5 @@
 // The 8-bit float e4m3 and the 4-bit float e2m1.
-#ifndef ALLSUM_SUPPORT_REFERENCE_MINIFLOAT_H
-#define ALLSUM_SUPPORT_REFERENCE_MINIFLOAT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -13,5 +12,3 @@ uint8_t ref_to_e2m1(float value);
 
 float ref_from_e4m3(uint8_t code);
 float ref_from_e2m1(uint8_t code);
-
-#endif  // ALLSUM_SUPPORT_REFERENCE_MINIFLOAT_H

@@ -1,6 +1,5 @@
 // The combine of a mixture of experts on the CPU.
-#ifndef ALLSUM_SUPPORT_REFERENCE_MOE_H
-#define ALLSUM_SUPPORT_REFERENCE_MOE_H
+#pragma once
 
 #include "support/reference/reference.h"
 
@@ -8,5 +7,3 @@
 // here, all rows are dense, and its indices must be valid.
 void ref_combine_experts(allsum_dtype dtype, size_t tokens, size_t hidden, const void *experts,
                          const allsum_moe *moe, void *x);
-
-#endif  // ALLSUM_SUPPORT_REFERENCE_MOE_H

@@ -1,6 +1,5 @@
 // Quantisation on the CPU. The pointers of an allsum_quant are host pointers here.
-#ifndef ALLSUM_SUPPORT_REFERENCE_QUANT_H
-#define ALLSUM_SUPPORT_REFERENCE_QUANT_H
+#pragma once
 
 #include "support/reference/reference.h"
 
@@ -30,5 +29,3 @@ uint8_t ref_code(const ref_quantised *q, size_t row, size_t column);
 
 // The value that a GEMM reads from the element's code and scale.
 double ref_dequantise(const ref_quantised *q, size_t row, size_t column);
-
-#endif  // ALLSUM_SUPPORT_REFERENCE_QUANT_H

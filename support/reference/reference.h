@@ -1,6 +1,5 @@
 // The numerical contract on the CPU, written for clarity. Kernels must match it bit for bit.
-#ifndef ALLSUM_SUPPORT_REFERENCE_REFERENCE_H
-#define ALLSUM_SUPPORT_REFERENCE_REFERENCE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -30,5 +29,3 @@ void ref_norm(allsum_dtype dtype, size_t tokens, size_t hidden, const void *sum,
 
 // The first index whose bits differ, or `count`. A NaN equals any NaN.
 size_t ref_first_difference(allsum_dtype dtype, const void *a, const void *b, size_t count);
-
-#endif  // ALLSUM_SUPPORT_REFERENCE_REFERENCE_H

@@ -1,6 +1,5 @@
 // Times a CUDA graph on all ranks at once, and describes the GPUs that it ran on.
-#ifndef ALLSUM_SUPPORT_TIMING_TIMING_H
-#define ALLSUM_SUPPORT_TIMING_TIMING_H
+#pragma once
 
 #include "support/launcher/ranks.h"
 
@@ -25,5 +24,3 @@ int timing_gpu_attribute(const job_rank *self, CUdevice_attribute attribute);
 
 // Names the GPUs and the link between them, in text with no comma.
 void timing_describe_machine(const job_rank *self, char *text, size_t size);
-
-#endif  // ALLSUM_SUPPORT_TIMING_TIMING_H

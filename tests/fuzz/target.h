@@ -1,6 +1,5 @@
 // A fuzz target, for libFuzzer and for mutate.c alike. It aborts if the parser breaks a promise.
-#ifndef ALLSUM_FUZZ_TARGET_H
-#define ALLSUM_FUZZ_TARGET_H
+#pragma once
 
 #include <stdint.h>
 #include <stdio.h>
@@ -14,5 +13,3 @@ extern size_t fuzz_accepted;
 #define REQUIRE(promise) \
   ((promise) ? (void)0   \
              : ((void)fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #promise), abort()))
-
-#endif  // ALLSUM_FUZZ_TARGET_H

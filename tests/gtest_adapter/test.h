@@ -3,8 +3,7 @@
 //   TEST(suite, name) { CHECK(condition); }
 //
 // A failed check ends the test. In a rank's process it ends that process, which fails the test too.
-#ifndef ALLSUM_TESTS_GTEST_ADAPTER_TEST_H
-#define ALLSUM_TESTS_GTEST_ADAPTER_TEST_H
+#pragma once
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,5 +37,3 @@ void test_on_rank(void (*end_rank)(void));
 #define CHECKF(condition, ...) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))
 #define CHECK(condition) CHECKF(condition, "%s", #condition)
 #define SKIP(reason) test_skip(reason)
-
-#endif  // ALLSUM_TESTS_GTEST_ADAPTER_TEST_H

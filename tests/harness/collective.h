@@ -1,7 +1,6 @@
 // Like trial.h, for the other collectives: one call's tensors on one rank, in one image with guard
 // bytes, and what the CPU reference says they must become.
-#ifndef ALLSUM_TESTS_HARNESS_COLLECTIVE_H
-#define ALLSUM_TESTS_HARNESS_COLLECTIVE_H
+#pragma once
 
 #include "support/launcher/ranks.h"
 #include "support/reference/collectives.h"
@@ -79,5 +78,3 @@ uint32_t random_below(uint64_t *random, size_t limit);
 collective_rank_options collective_draw_rank_options(uint64_t *random, int rank);
 collective_spec collective_draw_spec(uint64_t *random, const job_rank *self, ref_kind kind,
                                      size_t most_hidden);
-
-#endif  // ALLSUM_TESTS_HARNESS_COLLECTIVE_H

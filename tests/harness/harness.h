@@ -1,6 +1,5 @@
 // What the tests share: running ranks, and checking calls.
-#ifndef ALLSUM_TESTS_HARNESS_HARNESS_H
-#define ALLSUM_TESTS_HARNESS_HARNESS_H
+#pragma once
 
 #include <string.h>
 
@@ -142,5 +141,3 @@ const char *test_folder(void);
 
 // Only this user may read or write it.
 void write_file(const char *name, const char *text);
-
-#endif  // ALLSUM_TESTS_HARNESS_HARNESS_H

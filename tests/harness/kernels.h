@@ -1,6 +1,5 @@
 // Arguments of the tests' own kernels, in kernels.cu. Each takes any one-dimensional grid.
-#ifndef ALLSUM_TESTS_HARNESS_KERNELS_H
-#define ALLSUM_TESTS_HARNESS_KERNELS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -18,5 +17,3 @@ typedef struct {
 #ifndef __cplusplus
 extern const unsigned char test_image[];
 #endif
-
-#endif  // ALLSUM_TESTS_HARNESS_KERNELS_H

@@ -1,7 +1,6 @@
 // The textbook formula in float64, with a bound on how far the contract's roundings can take a
 // result.
-#ifndef ALLSUM_TESTS_HARNESS_TEXTBOOK_H
-#define ALLSUM_TESTS_HARNESS_TEXTBOOK_H
+#pragma once
 
 #include "tests/harness/trial.h"
 
@@ -10,5 +9,3 @@ double textbook_rounding(allsum_dtype dtype, double value);
 
 // Whether a row of the fetched trial is within the bound. Says on stderr where it is not.
 bool textbook_allows(const trial *t, size_t row);
-
-#endif  // ALLSUM_TESTS_HARNESS_TEXTBOOK_H

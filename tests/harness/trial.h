@@ -3,8 +3,7 @@
 //
 // All tensors lie in one buffer, the image, with guard bytes around them and between their rows.
 // So checking the whole image also finds stray stores and damaged inputs.
-#ifndef ALLSUM_TESTS_HARNESS_TRIAL_H
-#define ALLSUM_TESTS_HARNESS_TRIAL_H
+#pragma once
 
 #include "support/launcher/ranks.h"
 #include "support/reference/quant.h"
@@ -172,5 +171,3 @@ bool trial_is_poisoned_from(const trial *t, size_t first_lost_row);
 
 // Valid until this thread's next call.
 const char *trial_describe(const trial_spec *spec);
-
-#endif  // ALLSUM_TESTS_HARNESS_TRIAL_H

@@ -1,6 +1,5 @@
 // What the files of a trial share.
-#ifndef ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H
-#define ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H
+#pragma once
 
 #include "tests/harness/trial.h"
 
@@ -28,5 +27,3 @@ static inline size_t trial_row_bytes(const trial_place *place) {
 static inline size_t trial_row_offset(const trial_place *place, size_t row) {
   return place->offset + row * place->stride;
 }
-
-#endif  // ALLSUM_TESTS_HARNESS_TRIAL_INTERNAL_H

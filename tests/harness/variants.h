@@ -1,6 +1,5 @@
 // Calls that between them reach every kernel which a communicator of some size can use.
-#ifndef ALLSUM_TESTS_HARNESS_VARIANTS_H
-#define ALLSUM_TESTS_HARNESS_VARIANTS_H
+#pragma once
 
 #include "support/launcher/ranks.h"
 
@@ -10,5 +9,3 @@ typedef void (*variant_observer)(job_rank *self, const char *kernel);
 
 // Collective. Checks each call's result. `observe` may be NULL.
 void call_every_variant(job_rank *self, variant_observer observe);
-
-#endif  // ALLSUM_TESTS_HARNESS_VARIANTS_H

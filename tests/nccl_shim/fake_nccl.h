@@ -1,7 +1,6 @@
 // A fake NCCL for the simulator. As in NCCL, an init waits for all ranks, a group defers it, and a
 // non-blocking one is polled. Its collectives compute nothing.
-#ifndef ALLSUM_TESTS_NCCL_SHIM_FAKE_NCCL_H
-#define ALLSUM_TESTS_NCCL_SHIM_FAKE_NCCL_H
+#pragma once
 
 #include <nccl.h>
 
@@ -15,5 +14,3 @@ typedef struct {
 extern fake_nccl_state fake_nccl;
 
 void fake_nccl_fail(ncclComm_t comm, ncclResult_t state);
-
-#endif  // ALLSUM_TESTS_NCCL_SHIM_FAKE_NCCL_H

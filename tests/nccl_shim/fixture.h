@@ -1,6 +1,5 @@
 // What the NCCL shim's tests share. They call it as any program calls NCCL, through nccl.h.
-#ifndef ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
-#define ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H
+#pragma once
 
 #include <nccl.h>
 
@@ -61,5 +60,3 @@ void check_sum(ncclComm_t comm, size_t count, CUstream stream);
 // The same for a call that NCCL is to serve. The fake computes nothing, so there the tensor
 // must be untouched.
 void check_forwarded_sum(ncclComm_t comm, size_t count, CUstream stream);
-
-#endif  // ALLSUM_TESTS_NCCL_SHIM_FIXTURE_H

@@ -1,6 +1,5 @@
 // What the tests that need the simulator share.
-#ifndef ALLSUM_TESTS_SIM_MACHINE_H
-#define ALLSUM_TESTS_SIM_MACHINE_H
+#pragma once
 
 #include "sim/sim.h"
 #include "tests/harness/harness.h"
@@ -10,5 +9,3 @@ static inline void on_machine(sim_machine machine, int size, rank_body body) {
   on_ranks(size, body);
   sim_use(NULL);
 }
-
-#endif  // ALLSUM_TESTS_SIM_MACHINE_H

@@ -1,8 +1,7 @@
 // A case is one random call with two sets of data. After a call, one kernel checks its whole image
 // and writes the other set over it, so a peer that still reads the input, or a stale buffer, gives
 // a wrong result.
-#ifndef ALLSUM_TESTS_SOAK_CASES_H
-#define ALLSUM_TESTS_SOAK_CASES_H
+#pragma once
 
 #include "tests/harness/trial.h"
 #include "tests/soak/state.h"
@@ -30,5 +29,3 @@ void call_and_check(soak_state *s, const soak_case *c, size_t set, CUstream stre
 
 // Takes the call's place in a way of this rank's choosing, and leaves its tensors alone.
 void skip_call(soak_state *s, const trial *t, CUstream stream);
-
-#endif  // ALLSUM_TESTS_SOAK_CASES_H

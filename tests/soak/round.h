@@ -1,6 +1,5 @@
 // A round: some communicators, and all that the program holds to call them.
-#ifndef ALLSUM_TESTS_SOAK_ROUND_H
-#define ALLSUM_TESTS_SOAK_ROUND_H
+#pragma once
 
 #include "tests/soak/sequences.h"
 
@@ -39,5 +38,3 @@ void round_destroy_graphs(soak_round *r);
 
 // Once the communicators are destroyed.
 void round_free(const soak_state *s, soak_round *r);
-
-#endif  // ALLSUM_TESTS_SOAK_ROUND_H

@@ -1,7 +1,6 @@
 // A sequence is a list of calls on which the ranks agree. Each rank decides for itself, each time,
 // how to issue it: eagerly, as one graph, or cut into graphs and eager calls.
-#ifndef ALLSUM_TESTS_SOAK_SEQUENCES_H
-#define ALLSUM_TESTS_SOAK_SEQUENCES_H
+#pragma once
 
 #include "tests/soak/cases.h"
 
@@ -42,5 +41,3 @@ void sequence_draw(soak_state *s, sequence *seq, const stream_pair *on, size_t c
 void sequence_issue_eagerly(soak_state *s, const sequence *seq);
 void sequence_issue(soak_state *s, sequence *seq);
 void sequence_destroy_graphs(sequence *seq);
-
-#endif  // ALLSUM_TESTS_SOAK_SEQUENCES_H

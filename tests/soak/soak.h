@@ -1,6 +1,5 @@
 // Random programs that use every freedom of the contract, with each result verified on the device.
-#ifndef ALLSUM_TESTS_SOAK_SOAK_H
-#define ALLSUM_TESTS_SOAK_SOAK_H
+#pragma once
 
 #include "support/launcher/ranks.h"
 
@@ -23,5 +22,3 @@ void soak_use_machine(soak_machine machine);
 
 // Collective. If anything goes wrong, it says what on stderr and ends the process as a failure.
 void soak(job_rank *self, soak_options options);
-
-#endif  // ALLSUM_TESTS_SOAK_SOAK_H

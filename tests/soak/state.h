@@ -1,6 +1,5 @@
 // What the parts of the soak share on one rank.
-#ifndef ALLSUM_TESTS_SOAK_STATE_H
-#define ALLSUM_TESTS_SOAK_STATE_H
+#pragma once
 
 #include "sim/sim.h"
 #include "tests/soak/soak.h"
@@ -28,5 +27,3 @@ size_t draw_shared_size(soak_state *s, size_t most);
 
 __attribute__((format(printf, 2, 3))) _Noreturn void soak_fail(const soak_state *s,
                                                                const char *format, ...);
-
-#endif  // ALLSUM_TESTS_SOAK_STATE_H

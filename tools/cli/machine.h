@@ -1,6 +1,5 @@
 // The GPUs of this machine. Each call starts CUDA in a process of its own, never in the caller's.
-#ifndef ALLSUM_CLI_MACHINE_H
-#define ALLSUM_CLI_MACHINE_H
+#pragma once
 
 // How many GPUs there are. With none, says why and ends the process.
 int machine_require_gpus(void);
@@ -10,5 +9,3 @@ int machine_default_ranks(int gpus);
 
 // Prints the driver, the GPUs and their links, or ends the process.
 void machine_print(void);
-
-#endif  // ALLSUM_CLI_MACHINE_H

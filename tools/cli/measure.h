@@ -1,6 +1,5 @@
 // Times every method on this machine, with the same graph timing as the benchmark.
-#ifndef ALLSUM_CLI_MEASURE_H
-#define ALLSUM_CLI_MEASURE_H
+#pragma once
 
 #include "tools/cli/sweep.h"
 
@@ -12,5 +11,3 @@ typedef struct {
 
 // Starts the ranks, and prints their progress; with `verbose`, every time. False if they failed.
 bool measure(int ranks, size_t max_tokens, bool verbose, measurement *result);
-
-#endif  // ALLSUM_CLI_MEASURE_H

@@ -1,7 +1,6 @@
 // Makes and checks the calls of each workload in csrc/tuning/rules.h, on tensors of its own.
 // Messages are whole tokens of 4096 bf16 values.
-#ifndef ALLSUM_CLI_RUNNER_H
-#define ALLSUM_CLI_RUNNER_H
+#pragma once
 
 #include "csrc/tuning/rules.h"
 #include "support/launcher/ranks.h"
@@ -36,5 +35,3 @@ void runner_enqueue(const call_runner *runner, call_spec call);
 // Collective and blocking. Makes the call, and ends the process with a message unless its last 256
 // tokens equal the CPU reference bit for bit.
 void runner_verify(call_runner *runner, call_spec call);
-
-#endif  // ALLSUM_CLI_RUNNER_H

@@ -1,6 +1,5 @@
 // Replaces a file all at once, or leaves it as it was.
-#ifndef ALLSUM_CLI_SAVE_H
-#define ALLSUM_CLI_SAVE_H
+#pragma once
 
 #include "allsum.h"
 
@@ -8,5 +7,3 @@
 allsum_status save_check(const char *path);
 
 allsum_status save_text(const char *path, const char *text);
-
-#endif  // ALLSUM_CLI_SAVE_H

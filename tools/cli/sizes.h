@@ -1,6 +1,5 @@
 // Sizes as text, in a form that a profile accepts.
-#ifndef ALLSUM_CLI_SIZES_H
-#define ALLSUM_CLI_SIZES_H
+#pragma once
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,5 +18,3 @@ static inline size_text size_as_text(uint64_t bytes) {
   (void)snprintf(size.text, sizeof size.text, "%" PRIu64 " %s", bytes, units[unit]);
   return size;
 }
-
-#endif  // ALLSUM_CLI_SIZES_H

@@ -1,6 +1,5 @@
 // The times of each method over a sweep of sizes, and the rules that follow from them.
-#ifndef ALLSUM_CLI_SWEEP_H
-#define ALLSUM_CLI_SWEEP_H
+#pragma once
 
 #include "tools/cli/runner.h"
 
@@ -23,5 +22,3 @@ int sweep_fastest(const sweep_point *point);
 // Keeps a method while it is within 2% of the fastest, so that noise makes no rules, and switches
 // where the two methods' lines cross.
 void sweep_to_rules(const sweep *times, allsum_rule rules[ALLSUM_RULES]);
-
-#endif  // ALLSUM_CLI_SWEEP_H

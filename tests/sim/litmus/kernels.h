@@ -1,6 +1,5 @@
 // The arguments of the litmus kernels.
-#ifndef ALLSUM_SIM_LITMUS_KERNELS_H
-#define ALLSUM_SIM_LITMUS_KERNELS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -25,5 +24,3 @@ typedef struct {
   mailbox *mine, *theirs;
   mistake omitted;
 } litmus_args;
-
-#endif  // ALLSUM_SIM_LITMUS_KERNELS_H

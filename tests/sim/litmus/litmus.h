@@ -1,7 +1,6 @@
 // A litmus test is a tiny program that runs under many seeds. It returns 0, or WRONG_VALUE if it
 // read a stale or torn value.
-#ifndef ALLSUM_SIM_LITMUS_LITMUS_H
-#define ALLSUM_SIM_LITMUS_LITMUS_H
+#pragma once
 
 #include "sim/sim.h"
 #include "support/launcher/backend.h"
@@ -64,5 +63,3 @@ void order_streams(CUstream first, CUstream second);
 // Both wait for the stream. The second gives WRONG_VALUE unless the first `count` words seen are 1.
 mailbox read_mailbox(job_rank *self, litmus_args args);
 int expect_ones(job_rank *self, litmus_args args, int count);
-
-#endif  // ALLSUM_SIM_LITMUS_LITMUS_H
