@@ -5,6 +5,7 @@ import argparse
 import csv
 import itertools
 import math
+import signal
 import statistics
 import sys
 from collections.abc import Iterable, Iterator
@@ -239,6 +240,7 @@ def print_comparison(line: Comparison, times: Times) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # ends quietly under `| head`
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", type=Path, nargs="+")
     rows = read_rows(parser.parse_args().csv)

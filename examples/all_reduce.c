@@ -1,6 +1,7 @@
 // What follows each half of a transformer layer under tensor parallelism, as one kernel: sum the
 // ranks' partial results, add the residual, and apply RMSNorm. Start one process for each GPU:
 //
+//   export PKG_CONFIG_PATH=/opt/allsum/lib/pkgconfig LD_LIBRARY_PATH=/opt/allsum/lib
 //   nvcc all_reduce.c $(pkg-config --cflags --libs allsum) -o all_reduce
 //   torchrun --nproc-per-node 2 --no-python ./all_reduce      # or mpirun -np 2, or srun
 #include <allsum.h>

@@ -77,6 +77,9 @@ expect "flashinfer 2 4.00 2.00 4.00 1.30 met" --report "$csv,-a; b.csv"
 cat windows.csv windows.csv >joined.csv
 diff <("$bench" --report joined.csv) <("$bench" --report "$csv")
 
+"$bench" --report "$csv" 2>errors | head -0 || true
+diff errors /dev/null
+
 expect_status 0 "$end_of_run"
 expect_output "3.00 nccl"
 expect_status 0 env PATH=/nowhere "$end_of_run"
