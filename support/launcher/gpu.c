@@ -72,6 +72,14 @@ void gpu_download(void *host, const void *device, size_t bytes, CUstream stream)
   CU_CHECK(StreamSynchronize, stream);
 }
 
+void gpu_stream_wait_for(CUstream waiter, CUstream stream) {
+  CUevent event = NULL;
+  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  CU_CHECK(EventRecord, event, stream);
+  CU_CHECK(StreamWaitEvent, waiter, event, 0);
+  CU_CHECK(EventDestroy, event);
+}
+
 void gpu_begin_capture(CUstream stream) {
   CU_CHECK(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 }

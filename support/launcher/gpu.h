@@ -54,6 +54,9 @@ void gpu_free(void *buffer);
 void gpu_upload(void *device, const void *host, size_t bytes, CUstream stream);
 void gpu_download(void *host, const void *device, size_t bytes, CUstream stream);
 
+// Makes `waiter` wait for the work that `stream` has so far. In a capture, this forks or joins.
+void gpu_stream_wait_for(CUstream waiter, CUstream stream);
+
 void gpu_begin_capture(CUstream stream);
 CUgraphExec gpu_end_capture(CUstream stream);
 

@@ -181,11 +181,11 @@ COMM_TEST(ordering, a_graphs_branches_keep_their_order, 2) {
     make_alike(comm, self->stream, method, trials, 3);
     CU_CHECK(StreamBeginCapture, streams[0], CU_STREAM_CAPTURE_MODE_RELAXED);
     CU_CHECK(StreamBeginCapture, streams[2], CU_STREAM_CAPTURE_MODE_RELAXED);
-    stream_wait_for(streams[1], streams[0]);
+    gpu_stream_wait_for(streams[1], streams[0]);
     gpu_launch(late_copy, 1, 32, &(test_kernel_args){.delay_ns = 2000000}, false,
                streams[self->rank]);
     for (int i = 0; i < 3; i++) CHECK_OK(trial_call(trials[2 * i % 3], streams[2 * i % 3]));
-    stream_wait_for(streams[0], streams[1]);
+    gpu_stream_wait_for(streams[0], streams[1]);
     CUgraphExec graphs[] = {gpu_end_capture(streams[0]), gpu_end_capture(streams[2])};
     for (int i = 0; i < 2; i++) CU_CHECK(GraphLaunch, graphs[i], self->stream);
     check_and_free(trials, 3, self->stream);

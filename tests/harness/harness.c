@@ -144,14 +144,6 @@ void free_trial_and_comm(trial *t) {
   CHECK_OK(allsum_comm_destroy(comm));
 }
 
-void stream_wait_for(CUstream waiter, CUstream stream) {
-  CUevent event = NULL;
-  CU_CHECK(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
-  CU_CHECK(EventRecord, event, stream);
-  CU_CHECK(StreamWaitEvent, waiter, event, 0);
-  CU_CHECK(EventDestroy, event);
-}
-
 CUgraphExec capture_calls(const trial *t, int calls, CUstream stream) {
   gpu_begin_capture(stream);
   for (int call = 0; call < calls; call++) CHECK_OK(trial_call(t, stream));

@@ -114,9 +114,6 @@ void check_untouched_and_usable(job_rank *self, trial *t);
 
 void free_trial_and_comm(trial *t);
 
-// Makes `waiter` wait for the work that `stream` has so far. In a capture, this forks or joins.
-void stream_wait_for(CUstream waiter, CUstream stream);
-
 // A graph of the trial's call, several times or once.
 CUgraphExec capture_calls(const trial *t, int calls, CUstream stream);
 CUgraphExec capture_trial(const trial *t, CUstream stream);

@@ -98,11 +98,11 @@ NCCL_TEST(calls, a_group_launches_both_kinds_at_its_outermost_end, 2) {
 static CUgraphExec capture_two_branches(ncclComm_t comm, float *tensor, CUstream trunk,
                                         CUstream branch) {
   gpu_begin_capture(trunk);
-  stream_wait_for(branch, trunk);
+  gpu_stream_wait_for(branch, trunk);
   NCCL(enqueue_sum(comm, tensor, trunk));
   NCCL(enqueue_sum(comm, tensor, branch));
   NCCL(enqueue_sum(comm, tensor, trunk));
-  stream_wait_for(trunk, branch);
+  gpu_stream_wait_for(trunk, branch);
   return gpu_end_capture(trunk);
 }
 

@@ -194,11 +194,11 @@ static void capture_and_count(job_rank *self, int event_nodes) {
   float *tensor = ramp(SMALL, 1, self->stream);
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
-  stream_wait_for(branch, self->stream);
+  gpu_stream_wait_for(branch, self->stream);
   for (int call = 0; call < 4; call++) {
     NCCL(enqueue_sum(comm, tensor, call < 2 ? self->stream : branch));
   }
-  stream_wait_for(self->stream, branch);
+  gpu_stream_wait_for(self->stream, branch);
   CUgraphExec graph = gpu_end_capture(self->stream);
   sim_graph_counts counts = sim_count_graph(graph);
   CHECK(counts.kernels == 4 && counts.event_waits + counts.event_records == event_nodes);

@@ -7,7 +7,7 @@
 static int produce_and_consume(job_rank *self, litmus_args args, CUstream producer, bool by_event) {
   CUfunction consume = kernel("consume");
   gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, producer);
-  if (by_event) order_streams(producer, self->stream);
+  if (by_event) gpu_stream_wait_for(self->stream, producer);
   gpu_launch(consume, 1, WORDS, &args, false, self->stream);
   return expect_ones(self, args, WORDS);
 }

@@ -33,10 +33,10 @@ LITMUS_TEST(graphs, branches_run_at_once, .ranks = 1) {
   CUstream branch = gpu_new_stream();
   CUfunction send = kernel("send_message");
   gpu_begin_capture(self->stream);
-  order_streams(self->stream, branch);
+  gpu_stream_wait_for(branch, self->stream);
   launch(self, "read_message", WORDS, args);
   gpu_launch(send, 1, WORDS, &args, false, branch);
-  order_streams(branch, self->stream);
+  gpu_stream_wait_for(self->stream, branch);
   CHECK(info_of(self->stream).count == 2);
   CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
   CHECK(expect_ones(self, args, WORDS) == 0);
@@ -45,11 +45,11 @@ LITMUS_TEST(graphs, branches_run_at_once, .ranks = 1) {
 static int consume_across_branches(job_rank *self, litmus_args args) {
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
-  order_streams(self->stream, branch);
+  gpu_stream_wait_for(branch, self->stream);
   gpu_launch(kernel("produce_late"), 1, WORDS, &args, false, branch);
-  if (args.omitted != NO_WAIT) order_streams(branch, self->stream);
+  if (args.omitted != NO_WAIT) gpu_stream_wait_for(self->stream, branch);
   launch(self, "consume", WORDS, args);
-  order_streams(branch, self->stream);
+  gpu_stream_wait_for(self->stream, branch);
   CU_CHECK(GraphLaunch, gpu_end_capture(self->stream), self->stream);
   return expect_ones(self, args, WORDS);
 }
@@ -126,7 +126,7 @@ TEST(graphs, event_nodes_bind_at_launch) { check_needs(NO_WAIT, consume_in_anoth
 LITMUS_TEST(capture, fails_with_an_unjoined_branch, .ranks = 1) {
   CUstream branch = gpu_new_stream();
   gpu_begin_capture(self->stream);
-  order_streams(self->stream, branch);
+  gpu_stream_wait_for(branch, self->stream);
   gpu_launch(kernel("count"), 1, 1, &args, false, branch);
   CHECK(end_capture(self->stream) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
 }

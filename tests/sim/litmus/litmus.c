@@ -65,12 +65,6 @@ CUevent new_event(void) {
   return event;
 }
 
-void order_streams(CUstream first, CUstream second) {
-  CUevent event = new_event();
-  CU_CHECK(EventRecord, event, first);
-  CU_CHECK(StreamWaitEvent, second, event, 0);
-}
-
 mailbox read_mailbox(job_rank *self, litmus_args args) {
   mailbox copy;
   gpu_download(&copy, args.mine, sizeof copy, self->stream);

@@ -58,7 +58,6 @@ CUfunction kernel(const char *name);
 void launch(job_rank *self, const char *name, unsigned threads, litmus_args args);
 
 CUevent new_event(void);
-void order_streams(CUstream first, CUstream second);
 
 // Both wait for the stream. The second gives WRONG_VALUE unless the first `count` words seen are 1.
 mailbox read_mailbox(job_rank *self, litmus_args args);
