@@ -4,10 +4,8 @@ load(":image.bzl", "SIM_COPTS", "sim_image")
 
 package(default_visibility = [
     "//examples:__pkg__",
-    "//python:__pkg__",
     "//sim:__subpackages__",
     "//tests:__subpackages__",
-    "//tools/cli:__pkg__",
 ])
 
 # The launcher's other back end: a program links this in place of //support/launcher:real_gpus.
