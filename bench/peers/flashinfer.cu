@@ -121,7 +121,7 @@ bench_outcome run_pattern(const bench_call &call, int variant, bench_pdl pdl) {
   params.scale_out = call.quant.scales;
   params.scale_factor = call.quant.scale;
   params.block_quant_group_size = int(call.quant.group);
-  params.tma_aligned_mn = int(call.tokens + 3) / 4 * 4;
+  params.tma_aligned_mn = ROUND_UP(int(call.tokens), 4);
   return run_launcher(trtllm::allreduce_fusion_kernel_launcher<kPattern, T, kRanks, true>, params,
                       pdl);
 }

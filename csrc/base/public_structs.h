@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "csrc/base/arithmetic.h"
 #include "csrc/base/error.h"
 
 #define ALLSUM_END_OF(type, field) (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)))
@@ -38,6 +39,5 @@ static inline allsum_status allsum_check_struct(const size_t *tag, size_t first_
 static inline void allsum_copy_struct(void *to, const void *from) {
   size_t to_size = *(const size_t *)to;
   size_t from_size = *(const size_t *)from;
-  memcpy((size_t *)to + 1, (const size_t *)from + 1,
-         (to_size < from_size ? to_size : from_size) - sizeof(size_t));
+  memcpy((size_t *)to + 1, (const size_t *)from + 1, MIN(to_size, from_size) - sizeof(size_t));
 }

@@ -12,8 +12,9 @@ static void fill_row_args(allsum_kernel_args *args, const allsum_launch_plan *pl
   uint32_t rows = CEIL_DIV(chunk.bytes, chunk.row_bytes);
   args->block_rows = CEIL_DIV(rows, plan->grid.clusters);
   args->row_packets = CEIL_DIV(chunk.row_bytes, ALLSUM_PACKET_BYTES);
-  uint32_t granule = plan->method.transfer == ALLSUM_PUSH ? ALLSUM_SLICE_PACKETS - 1 : 0;
-  args->wire_pitch = (args->row_packets + granule) & ~granule;
+  args->wire_pitch = plan->method.transfer == ALLSUM_PUSH
+                         ? ROUND_UP(args->row_packets, ALLSUM_SLICE_PACKETS)
+                         : args->row_packets;
   uint32_t last_row_bytes = chunk.bytes - (rows - 1) * chunk.row_bytes;
   args->wire_end = (rows - 1) * args->wire_pitch + CEIL_DIV(last_row_bytes, ALLSUM_PACKET_BYTES);
   args->norm.warps = plan->grid.cluster * plan->grid.warps;
